@@ -1,0 +1,38 @@
+# Adds every folder below `root` that has a CMakeLists.txt.
+function(outrider_add_folders root)
+  file(GLOB_RECURSE lists CONFIGURE_DEPENDS ${root}/CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    get_filename_component(folder ${list} DIRECTORY)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
+
+# Makes the library outrider_<name> from every source at or below the current folder.
+# USES: the project's libraries that it may use. PUBLIC, PRIVATE: other libraries.
+# HOT: it runs per token or per weight, and is optimised fully.
+function(outrider_library name)
+  cmake_parse_arguments(ARG "HOT" "" "USES;PUBLIC;PRIVATE" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  list(TRANSFORM ARG_USES PREPEND outrider_)
+  add_library(outrider_${name} STATIC ${sources})
+  target_include_directories(outrider_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(outrider_${name}
+    PUBLIC ${ARG_USES} ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE} outrider_warnings)
+  if(ARG_HOT)
+    target_compile_options(outrider_${name} PRIVATE $<$<CONFIG:Release>:-O2>)
+  endif()
+endfunction()
+
+# Makes the test program <name>_test from every source in the current folder.
+function(outrider_test name)
+  cmake_parse_arguments(ARG "" "" "USES;PRIVATE" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  list(TRANSFORM ARG_USES PREPEND outrider_)
+  add_executable(${name}_test ${sources})
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE
+    ${ARG_USES} ${ARG_PRIVATE} outrider_test_support outrider_warnings
+    GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endfunction()

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace outrider::log {
+
+enum class Level { kInfo, kWarning, kError };
+
+// Sends the log to standard error, dropping lines below `least`.
+void to_standard_error(Level least);
+
+// Writes one line. Control characters are escaped, so that quoted input cannot forge another.
+void write(Level level, std::string_view line);
+
+// `text` with control characters written as \xNN, fit for a terminal.
+std::string printable(std::string_view text);
+
+template <class... Args>
+void info(fmt::format_string<Args...> line, Args&&... args) {
+  write(Level::kInfo, fmt::format(line, std::forward<Args>(args)...));
+}
+
+template <class... Args>
+void warning(fmt::format_string<Args...> line, Args&&... args) {
+  write(Level::kWarning, fmt::format(line, std::forward<Args>(args)...));
+}
+
+template <class... Args>
+void error(fmt::format_string<Args...> line, Args&&... args) {
+  write(Level::kError, fmt::format(line, std::forward<Args>(args)...));
+}
+
+}  // namespace outrider::log

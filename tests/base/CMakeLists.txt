@@ -1,0 +1,1 @@
+outrider_test(base USES base)

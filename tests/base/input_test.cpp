@@ -1,0 +1,50 @@
+#include <gmock/gmock.h>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text_file.h"
+#include "support/errors.h"
+#include "support/files.h"
+
+namespace outrider {
+namespace {
+
+using ::testing::AllOf;
+using testing::error_of;
+using ::testing::HasSubstr;
+
+TEST(Json, ReadsWhatPythonAndWindowsWrite) {
+  const Json value = parse_json(
+      "\xef\xbb\xbf{\"a\": [Infinity, -Infinity, NaN],\r\n \"b\": \"NaN \\\" Infinity\"}", "f");
+  EXPECT_GT(value["a"][0].get<double>(), 1e308);
+  EXPECT_LT(value["a"][1].get<double>(), -1e308);
+  EXPECT_TRUE(value["a"][2].is_null());
+  EXPECT_EQ(value["b"], "NaN \" Infinity");
+}
+
+TEST(Json, DamageIsNamedByFileAndLine) {
+  EXPECT_THAT(error_of([] { parse_json("{\n\"a\": 1,\n}", "config.json"); }),
+              AllOf(HasSubstr("config.json"), HasSubstr("line 3")));
+}
+
+TEST(Json, RefusesDeepNestingAndHugeObjects) {
+  EXPECT_THAT(error_of([] { parse_json(std::string(100000, '['), "f"); }), HasSubstr("nested"));
+  std::string wide = "{";
+  for (int i = 0; i < kMaxOrderedJsonKeys; ++i) wide += fmt::format("\"{}\":0,", i);
+  wide += "\"last\":0}";
+  EXPECT_THAT(error_of([&] { parse_json(wide, "f"); }), HasSubstr("keys"));
+  EXPECT_EQ(parse_sorted_json(wide, "f").size(), kMaxOrderedJsonKeys + 1);
+}
+
+TEST(TextFile, DropsTheMarkAndNamesWhatItCannotRead) {
+  const testing::TemporaryFolder folder;
+  EXPECT_EQ(read_text_file(folder.write("a b/é.txt", "\xef\xbb\xbftext")), "text");
+  EXPECT_THAT(error_of([&] { read_text_file(folder.write("wide.txt", "\xff\xfet")); }),
+              AllOf(HasSubstr("wide.txt"), HasSubstr("UTF-16")));
+  EXPECT_THAT(error_of([&] { read_text_file(folder.path()); }), HasSubstr("directory"));
+}
+
+TEST(Log, QuotedInputCannotStartALine) { EXPECT_EQ(log::printable("a\n\x1b"), "a\\x0a\\x1b"); }
+
+}  // namespace
+}  // namespace outrider
