@@ -1,0 +1,1 @@
+outrider_library(checkpoint USES base ops)

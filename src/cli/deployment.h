@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/findings.h"
+#include "engine/engine.h"
+#include "engine/options.h"
+#include "ops/matrix.h"
+#include "ops/weight.h"
+
+namespace outrider {
+
+// The neural drafter that the command line asks for.
+struct DrafterRequest {
+  enum class Kind : std::uint8_t {
+    kNone,
+    kMtpIfPresent,  // nothing was asked for
+    kMtp,
+    kFiles,
+  };
+  Kind kind = Kind::kMtpIfPresent;
+  CheckpointSource source;  // for kFiles
+  std::string method;       // eagle, eagle3, dflash, dspark or draft_model; empty: the files decide
+  std::optional<bool> parallel_drafting;
+  std::vector<int> taps;
+};
+
+struct DeploymentOptions {
+  CheckpointSource model;
+  DrafterRequest drafter;
+  Precision precision = Precision::kBFloat16;
+  Quantization quantization = Quantization::kNone;
+  std::string claimed_quantization;  // fp8, modelopt or compressed-tensors: only checked
+  WeightFormat dummy_format = WeightFormat::kBF16;  // for a source that is config_only
+  int threads = 0;                                  // 0: the cores that the process may use
+  EngineOptions engine;  // a max_context or state_bytes of 0 is worked out
+};
+
+struct ModelReport {
+  std::uint64_t weight_bytes = 0;
+  std::map<std::string, std::uint64_t> bytes_by_format;
+  std::uint64_t bytes_read_per_token = 0;  // of weights, in a plain step
+  std::uint64_t cache_bytes_per_token = 0;
+  std::uint64_t state_bytes_per_sequence = 0;  // windows and recurrent state
+};
+
+struct TargetReport : ModelReport {
+  std::string family;
+  int layers = 0;
+};
+
+struct DrafterReport : ModelReport {
+  std::string method;
+  std::string dialect;
+  std::vector<int> taps;
+  std::vector<std::string> borrowed;
+  int draft_tokens = 0;
+};
+
+// A target and its drafter: planned from configs and headers alone, then loaded by that plan.
+class Deployment {
+ public:
+  explicit Deployment(const DeploymentOptions& options);
+  ~Deployment();
+
+  const Findings& findings() const;
+  const Checkpoint* checkpoint() const;  // the target's; null if it could not be opened
+  const std::optional<TargetReport>& target_report() const;
+  const std::optional<DrafterReport>& drafter_report() const;
+  const EngineOptions& engine_options() const;  // as worked out
+
+  // Downloads and reads the weights, with progress on standard error. No finding may be an error.
+  void load();
+
+  // After load(). Engines share the weights, and only one may step at a time.
+  Backend& backend();
+  std::unique_ptr<Engine> make_engine();
+  std::unique_ptr<Engine> make_plain_engine();  // with no drafts from any source
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace outrider

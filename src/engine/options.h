@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+namespace outrider {
+
+enum class DraftPolicy : std::uint8_t {
+  kAuto,   // the engine picks the tree, its size and its sources
+  kChain,  // every round verifies the named drafter's own chain
+};
+
+// Prompt lookup: the continuation of the longest earlier match of the last min to max tokens.
+struct NgramOptions {
+  int min_match = 5;
+  int max_match = 5;
+};
+
+// Suffix matching, over the request itself and a corpus of earlier ones.
+struct SuffixOptions {
+  int max_depth = 24;
+  int max_cached_requests = 10000;
+  int corpus_tokens = 1 << 20;
+};
+
+struct SpeculationOptions {
+  DraftPolicy policy = DraftPolicy::kAuto;
+  std::optional<int> draft_tokens;  // the chain's length; under kAuto, a cap on the named drafter
+  std::optional<int> drafter_context;  // past this many tokens the named drafter rests
+  std::optional<NgramOptions> ngram;
+  std::optional<SuffixOptions> suffix;
+};
+
+struct EngineOptions {
+  int max_context = 0;  // tokens of prompt and output
+  int max_sequences = 256;
+  int max_step_rows = 512;
+  std::size_t state_bytes = 0;  // the most that caches and recurrent state may take
+  bool prefix_caching = true;
+  SpeculationOptions speculation;
+};
+
+}  // namespace outrider

@@ -1,0 +1,1 @@
+outrider_library(ops HOT USES base)

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace outrider {
+
+// Rows of values in a back end's memory, which only that back end may dereference. Not an owner.
+template <class T>
+struct View {
+  T* data = nullptr;
+  int rows = 0;
+  int cols = 0;
+  std::ptrdiff_t stride = 0;  // elements from one row to the next
+
+  T* row(int index) const { return data + index * stride; }
+  View columns(int first, int count) const { return {data + first, rows, count, stride}; }
+  View row_range(int first, int count) const { return {row(first), count, cols, stride}; }
+};
+
+// Activations pass between ops as float32. Precision says where they are rounded.
+using Matrix = View<float>;
+using Indices = View<std::int32_t>;
+
+enum class Precision : std::uint8_t {
+  kFloat32,   // nothing is rounded
+  kBFloat16,  // the cache holds BF16, and a kernel may round a matmul's input to BF16 or 8 bits
+};
+
+}  // namespace outrider
