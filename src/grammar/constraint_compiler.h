@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "base/token.h"
+#include "engine/constraint.h"
+#include "parsers/format.h"
+#include "parsers/tools.h"
+
+namespace outrider {
+
+class Tokenizer;
+
+// The shape that an answer must have.
+struct StructuredOutput {
+  enum class Kind : std::uint8_t { kJsonSchema, kRegex, kGrammar, kStructuralTag };
+  Kind kind;
+  std::string source;  // JSON text, a pattern or EBNF
+  std::string field;   // of the request, for errors
+};
+
+// Reads `response_format` and `structured_outputs` from the body of a request; empty if the answer
+// is free. Throws an Error that names the field.
+std::optional<StructuredOutput> read_structured_output(const Json& request);
+
+struct ConstraintRequest {
+  std::optional<StructuredOutput> answer;
+  ToolUse tools;
+  std::optional<int> thinking_budget;  // in tokens
+  // The job's. A grammar allows a stop token only where it is complete. If nothing can follow
+  // there and no stop token may be drawn, Constraint::advance ends the output instead.
+  std::vector<Token> stop_tokens;
+  int min_tokens = 0;
+};
+
+// Makes a fresh Constraint for each sequence of a request. Null if nothing is constrained.
+using ConstraintFactory = std::function<std::unique_ptr<Constraint>()>;
+
+// Compiles the grammars of one model, and keeps the recent ones. Any thread may call it.
+class ConstraintCompiler {
+ public:
+  // `vocab_size` is the model's, which may exceed the tokenizer's. Cheap: the vocabulary is
+  // indexed on first use. `tokenizer` must outlive the compiler and its constraints.
+  ConstraintCompiler(const Tokenizer& tokenizer, int vocab_size);
+  ~ConstraintCompiler();
+
+  // Works on the caller's thread, for seconds on a large schema. `format` is the model's for a
+  // chat, and empty for a plain completion. A schema that is bad, unsupported or past the limits
+  // is an Error that names its field.
+  ConstraintFactory compile(const ConstraintRequest& request, OutputFormat format,
+                            std::span<const Token> prompt) const;
+
+ private:
+  class Cache;
+  std::unique_ptr<Cache> cache_;
+};
+
+}  // namespace outrider
