@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace outrider::utf8 {
+
+constexpr char32_t kReplacement = 0xfffd;
+
+struct Character {
+  char32_t code = kReplacement;
+  std::size_t length = 0;  // in bytes; of the maximal invalid sequence if not `valid`
+  bool valid = false;
+};
+
+// The character at the start of `text`, which is not empty.
+Character first(std::string_view text);
+// The character at the end of `text`, which is valid and not empty.
+Character last(std::string_view text);
+
+void append(std::string& text, char32_t code);
+
+bool is_valid(std::string_view text);
+
+// `bytes` with each maximal invalid sequence replaced by U+FFFD.
+std::string repaired(std::string_view bytes);
+
+// How many bytes at the end are the valid start of an incomplete character.
+std::size_t incomplete_suffix(std::string_view bytes);
+
+// Unicode's White_Space property.
+bool is_white_space(char32_t code);
+
+// `text` cut to about 80 bytes, at a character's end, for quoting in an error.
+std::string excerpt(std::string_view text);
+
+}  // namespace outrider::utf8
