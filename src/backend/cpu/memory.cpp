@@ -1,0 +1,60 @@
+#include "backend/cpu/memory.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace outrider::cpu {
+namespace {
+
+// The unused end of a slab costs address space only, but for half a huge page on average.
+constexpr std::size_t kSlabBytes = std::size_t{256} << 20;
+
+[[noreturn]] void fail_for_memory(std::size_t bytes) {
+  fail("cannot allocate {} MiB of memory; free some, or use a smaller model or batch", bytes >> 20);
+}
+
+Buffer map_huge_pages(std::size_t bytes) {
+  const std::size_t mapped = bytes + kHugePage;
+  void* const mapping =
+      mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) fail_for_memory(bytes);
+  std::byte* const start =
+      static_cast<std::byte*>(mapping) + -reinterpret_cast<std::uintptr_t>(mapping) % kHugePage;
+  madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);  // a hint, which may be refused
+  return {start, [mapping, mapped](std::byte*) { munmap(mapping, mapped); }};
+}
+
+}  // namespace
+
+Buffer allocate_aligned(std::size_t bytes) {
+  if (bytes >= kHugePage) return map_huge_pages(bytes);
+  void* const start =
+      std::aligned_alloc(kCacheLine, round_up(std::max(bytes, kCacheLine), kCacheLine));
+  if (start == nullptr) fail_for_memory(bytes);
+  return {static_cast<std::byte*>(start), [](std::byte* buffer) { std::free(buffer); }};
+}
+
+void Scratch::grow(std::size_t bytes) {
+  const std::size_t capacity = std::max(bytes, capacity_ + capacity_ / 2);
+  buffer_ = allocate_aligned(capacity);
+  capacity_ = capacity;
+}
+
+Buffer WeightArena::allocate(std::size_t bytes) {
+  if (bytes > kSlabBytes / 4) return allocate_aligned(bytes);
+  Buffer slab = slab_.lock();
+  if (!slab || used_ + bytes > kSlabBytes) {
+    slab_ = slab = map_huge_pages(kSlabBytes);
+    used_ = 0;
+  }
+  std::byte* const start = slab.get() + used_;
+  used_ += round_up(bytes, kCacheLine);
+  return {slab, start};
+}
+
+}  // namespace outrider::cpu

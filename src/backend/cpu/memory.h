@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+
+#include "ops/backend.h"
+
+namespace outrider::cpu {
+
+constexpr std::size_t kCacheLine = 64;
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
+template <class Integer>
+constexpr Integer divide_up(Integer value, Integer divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <class Integer>
+constexpr Integer round_up(Integer value, Integer multiple) {
+  return divide_up(value, multiple) * multiple;
+}
+
+// Uninitialised and aligned to a cache line. Large buffers lie in huge pages, where the system
+// allows, and take memory only once they are touched. Throws an Error if there is no room.
+Buffer allocate_aligned(std::size_t bytes);
+
+// Working memory for one op at a time. It grows to the largest request and stays.
+class Scratch {
+ public:
+  // Earlier contents and pointers are lost.
+  template <class T>
+  T* reserve(std::size_t count) {
+    if (count * sizeof(T) > capacity_) grow(count * sizeof(T));
+    return reinterpret_cast<T*>(buffer_.get());
+  }
+
+ private:
+  void grow(std::size_t bytes);
+
+  Buffer buffer_;
+  std::size_t capacity_ = 0;
+};
+
+// Lays small weights end to end in shared slabs, so that they too get huge pages and waste none.
+// A slab is freed with its last buffer.
+class WeightArena {
+ public:
+  Buffer allocate(std::size_t bytes);
+
+ private:
+  std::weak_ptr<std::byte> slab_;
+  std::size_t used_ = 0;
+};
+
+}  // namespace outrider::cpu
