@@ -1,0 +1,1 @@
+outrider_library(backend_reference HOT USES ops)
