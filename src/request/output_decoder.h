@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/token.h"
+#include "engine/job.h"
+#include "parsers/format.h"
+#include "parsers/tools.h"
+#include "request/output.h"
+
+namespace outrider {
+
+class ServedModel;
+
+// What a request says about the text of its reply.
+struct DecodingOptions {
+  std::vector<std::string> stop_strings;
+  int min_tokens = 0;  // stop strings count only in the tokens after these
+  bool include_stop = false;
+  bool skip_special_tokens = true;
+  bool include_reasoning = true;
+  OutputFormat format;  // empty for a completion
+  ToolUse tools;
+};
+
+// Turns one job's updates into its reply. How the tokens are grouped into updates never changes
+// the sum of the outputs. Without a tokenizer the text stays empty.
+class OutputDecoder {
+ public:
+  // The text begins with `echo`.
+  OutputDecoder(const ServedModel& model, const DecodingOptions& options,
+                std::span<const Token> prompt, std::string echo);
+  OutputDecoder(OutputDecoder&&) noexcept;
+  OutputDecoder& operator=(OutputDecoder&&) noexcept;
+  ~OutputDecoder();
+
+  // What `update` adds. Text that may begin a stop string or a marker comes with a later update.
+  Output take(JobUpdate update);
+
+ private:
+  class Pipeline;
+  std::unique_ptr<Pipeline> pipeline_;
+};
+
+}  // namespace outrider

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "base/token.h"
+#include "parsers/format.h"
+#include "request/generation_defaults.h"
+#include "text/text_codec.h"
+
+namespace outrider {
+
+class ConstraintCompiler;
+
+// What the command line says about how requests are read and answered.
+struct ServingOptions {
+  TextOptions text;
+  std::string generation_config = "auto";           // auto, vllm or a folder
+  std::string generation_overrides;                 // --override-generation-config: JSON, or empty
+  std::optional<ReasoningFormat> reasoning_format;  // unset: the model's own
+  std::optional<ToolFormat> tool_format;
+  int max_logprobs = 20;
+};
+
+// The engine's bounds on a job.
+struct ModelLimits {
+  int vocabulary_size = 0;
+  int max_context = 0;
+};
+
+// All that is needed to turn requests into jobs, and their tokens into replies. Any number of
+// threads may share one. It outlives the requests made with it, and their jobs.
+class ServedModel {
+ public:
+  // `config` is the checkpoint's. A damaged file is an Error, and a bad option a UsageError.
+  ServedModel(const FileFetcher& fetch, const Json& config, ModelLimits limits,
+              const ServingOptions& options = {});
+  ~ServedModel();
+
+  const TextCodec& codec() const { return codec_; }
+  const ModelLimits& limits() const { return limits_; }
+  const GenerationDefaults& defaults() const { return defaults_; }
+  const std::vector<Token>& end_tokens() const { return end_tokens_; }  // every EOS id
+  OutputFormat output_format() const { return output_format_; }
+  int max_logprobs() const { return max_logprobs_; }
+
+  // Each throws an Error, saying that `field` needs it, if the checkpoint has no tokenizer or no
+  // chat template.
+  const Tokenizer& tokenizer_for(std::string_view field) const;
+  const ChatEncoder& chat_encoder_for(std::string_view field) const;
+  const ConstraintCompiler& constraint_compiler_for(std::string_view field) const;
+
+ private:
+  TextCodec codec_;
+  ModelLimits limits_;
+  GenerationDefaults defaults_;
+  std::vector<Token> end_tokens_;
+  OutputFormat output_format_;
+  int max_logprobs_;
+  std::unique_ptr<ConstraintCompiler> constraint_compiler_;
+};
+
+}  // namespace outrider
