@@ -1,0 +1,100 @@
+#!/usr/bin/env bash
+# Installs what is missing for one job, on Debian 12 or later and Ubuntu 22.04 or later.
+# Usage: scripts/setup.sh build|test|lint
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# "a|b" asks for a where the distribution has it, else for b. "a|" is optional.
+build_packages=(
+  'clang-19|g++-12|g++' 'lld-19|' ca-certificates ccache cmake ninja-build pkg-config
+  'libboost1.81-dev|libboost-dev' libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev'
+  libfmt-dev libgmock-dev libgtest-dev libpcre2-dev libsimde-dev libsimdjson-dev libspdlog-dev
+  libssl-dev libutf8proc-dev nlohmann-json3-dev
+)
+test_packages=(python3 python3-venv qemu-user)
+lint_packages=(python3 python3-venv git clang-19 clang-format-19 clang-tidy-19 shellcheck)
+
+venv=build/venv
+# Holds the wishes that apt has answered, so that a fallback is not questioned on every run.
+settled=build/settled-packages
+
+die() {
+  echo "setup: $*" >&2
+  exit 1
+}
+
+is_installed() { [[ $(dpkg-query -W -f='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
+is_available() { LC_ALL=C apt-cache policy "$1" | grep 'Candidate: [0-9]' >/dev/null; }
+
+# Prints the first choice in a wish that passes a test.
+first_choice() {
+  local test=$1 choice
+  for choice in ${2//|/ }; do
+    if "$test" "$choice"; then
+      echo "$choice"
+      return
+    fi
+  done
+  return 1
+}
+
+is_satisfied() {
+  is_installed "${1%%|*}" && return
+  grep -qxF "$1" "$settled" 2>/dev/null || return 1
+  [[ $1 == *'|' ]] || first_choice is_installed "$1" >/dev/null
+}
+
+apt_get() {
+  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@")
+  if ((EUID == 0)); then "${command[@]}"; else sudo "${command[@]}"; fi
+}
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "setup: no apt-get here; assuming that these, or their equals, are installed: $*" >&2
+    return
+  fi
+  local wish choice wishes=() packages=()
+  for wish in "$@"; do
+    is_satisfied "$wish" || wishes+=("$wish")
+  done
+  ((${#wishes[@]})) || return 0
+  ((EUID == 0)) || command -v sudo >/dev/null ||
+    die "there is no sudo; run 'scripts/setup.sh $job' as root to install: ${wishes[*]}"
+
+  apt_get update || echo "setup: some package lists could not be refreshed; going on" >&2
+  for wish in "${wishes[@]}"; do
+    if choice=$(first_choice is_available "$wish"); then
+      packages+=("$choice")
+    elif [[ $wish != *'|' ]]; then
+      die "this distribution has no package ${wish//|/ or }, which the $job step needs"
+    fi
+  done
+  echo "setup: installing ${packages[*]}" >&2
+  apt_get install -y --no-install-recommends "${packages[@]}" >&2
+  mkdir -p build
+  printf '%s\n' "${wishes[@]}" >>"$settled"
+}
+
+install_python_packages() {
+  cmp -s tests/requirements.txt "$venv/requirements.txt" && return
+  echo "setup: installing tests/requirements.txt into $venv" >&2
+  python3 -m venv "$venv"
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r tests/requirements.txt
+  cp tests/requirements.txt "$venv/requirements.txt"
+}
+
+job=${1:-}
+case $job in
+  build) install_packages "${build_packages[@]}" ;;
+  test)
+    install_packages "${build_packages[@]}" "${test_packages[@]}"
+    install_python_packages
+    ;;
+  lint)
+    install_packages "${build_packages[@]}" "${lint_packages[@]}"
+    install_python_packages
+    ;;
+  *) die "usage: scripts/setup.sh build|test|lint" ;;
+esac

@@ -1,0 +1,82 @@
+#include "base/progress.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/log.h"
+
+namespace outrider {
+namespace {
+
+constexpr double kSecondsBetweenBars = 0.2;
+constexpr double kSecondsBetweenLines = 10;
+constexpr int kBarCells = 20;
+
+bool can_redraw_standard_error() {
+  const char* terminal = std::getenv("TERM");
+  return isatty(STDERR_FILENO) == 1 && (terminal == nullptr || terminal != std::string("dumb"));
+}
+
+std::size_t terminal_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+std::string format_bytes(std::uint64_t bytes) {
+  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  double value = static_cast<double>(bytes) / 1024;
+  std::size_t unit = 0;
+  for (; value >= 1024 && unit + 1 < kUnits.size(); ++unit) value /= 1024;
+  return fmt::format("{:.1f} {}", value, kUnits[unit]);
+}
+
+Progress::Progress(std::string label, std::uint64_t total_bytes)
+    : label_(std::move(label)), total_(total_bytes), on_terminal_(can_redraw_standard_error()) {}
+
+Progress::~Progress() {
+  if (on_terminal_ && shown_at_ > 0) std::fputs("\r\x1b[K", stderr);
+}
+
+void Progress::advance(std::uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  advanced_ += bytes;
+  const double now = clock_.seconds();
+  if (now - shown_at_ < (on_terminal_ ? kSecondsBetweenBars : kSecondsBetweenLines)) return;
+  shown_at_ = now;
+  show(now);
+}
+
+void Progress::skip(std::int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  skipped_ += bytes;
+}
+
+void Progress::show(double now) const {
+  const std::uint64_t done = std::min(advanced_ + skipped_, total_);
+  const double share = static_cast<double>(done) / std::max<double>(total_, 1);
+  const double speed = std::max(static_cast<double>(advanced_) / now, 1.0);
+  const auto seconds_left = static_cast<std::uint64_t>(static_cast<double>(total_ - done) / speed);
+  const std::string figures = fmt::format(
+      "{:3}% of {}, {}/s, {}:{:02} left", static_cast<int>(100 * share), format_bytes(total_),
+      format_bytes(static_cast<std::uint64_t>(speed)), seconds_left / 60, seconds_left % 60);
+  if (!on_terminal_) {
+    log::info("{}: {}", label_, figures);
+    return;
+  }
+  const std::string bar(static_cast<int>(kBarCells * share), '#');
+  const std::string line =
+      fmt::format("[{:.<{}}] {}  {}", bar, kBarCells, figures, log::printable(label_));
+  // A line that wraps could not be redrawn.
+  const std::string redraw = fmt::format("\r{}\x1b[K", line.substr(0, terminal_columns() - 1));
+  std::fputs(redraw.c_str(), stderr);
+}
+
+}  // namespace outrider

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <string>
+
+#include "base/stopwatch.h"
+
+namespace outrider {
+
+// "251.3 MiB".
+std::string format_bytes(std::uint64_t bytes);
+
+// Shows on standard error how far a long job has got through its bytes: a bar on a terminal, and
+// elsewhere a log line now and then. A job that ends within a moment shows nothing. Any thread
+// may advance it.
+class Progress {
+ public:
+  Progress(std::string label, std::uint64_t total_bytes);
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+
+  void advance(std::uint64_t bytes);
+  // Moves the count without changing the speed: for bytes done earlier, or (negative) lost.
+  void skip(std::int64_t bytes);
+
+ private:
+  void show(double now) const;
+
+  const std::string label_;
+  const std::uint64_t total_;
+  const bool on_terminal_;
+  const Stopwatch clock_;
+
+  std::mutex mutex_;
+  std::uint64_t advanced_ = 0;
+  std::int64_t skipped_ = 0;
+  double shown_at_ = 0;  // seconds; 0 until first shown
+};
+
+}  // namespace outrider

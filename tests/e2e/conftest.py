@@ -1,0 +1,38 @@
+"""Fixtures shared by the tests that run the built program."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def outrider():
+    """The program's path, as a string: OUTRIDER_BINARY, or the release build."""
+    path = Path(os.environ.get("OUTRIDER_BINARY", ROOT / "build/release/outrider")).resolve()
+    if not path.is_file():
+        pytest.fail(f"{path} is missing: run `make`, or set OUTRIDER_BINARY", pytrace=False)
+    return str(path)
+
+
+@pytest.fixture(scope="session")
+def conformance():
+    """The folder of conformance cases."""
+    return ROOT / "tests/conformance"
+
+
+@pytest.fixture(scope="session")
+def checkpoints(conformance):
+    """The folder of tiny checkpoints, such as `checkpoints / "llama"`."""
+    return conformance / "checkpoints"
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of publishers' own files, which are not ours to commit. Skips without it."""
+    folder = os.environ.get("OUTRIDER_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("OUTRIDER_REFERENCE_DATA is not set")
+    return Path(folder).resolve()
