@@ -39,7 +39,8 @@ struct DeploymentOptions {
   std::string claimed_quantization;  // fp8, modelopt or compressed-tensors: only checked
   WeightFormat dummy_format = WeightFormat::kBF16;  // for a source that is config_only
   int threads = 0;                                  // 0: the cores that the process may use
-  EngineOptions engine;  // a max_context or state_bytes of 0 is worked out
+  std::optional<double> memory_share;  // of the machine's, for weights and state together
+  EngineOptions engine;                // a max_context or state_bytes of 0 is worked out
 };
 
 struct ModelReport {
@@ -53,6 +54,7 @@ struct ModelReport {
 struct TargetReport : ModelReport {
   std::string family;
   int layers = 0;
+  int vocabulary_size = 0;
 };
 
 struct DrafterReport : ModelReport {
