@@ -1,1 +1,3 @@
-outrider_library(checkpoint USES base ops)
+find_package(simdjson REQUIRED)
+
+outrider_library(checkpoint HOT USES base ops PRIVATE simdjson::simdjson)
