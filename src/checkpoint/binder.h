@@ -1,0 +1,105 @@
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "checkpoint/config.h"
+#include "checkpoint/module.h"
+#include "checkpoint/plan.h"
+
+namespace outrider {
+
+// Handles are empty until their plan is loaded, and must not outlive it. A default one is "absent".
+class MatrixHandle {
+ public:
+  MatrixHandle() = default;
+  explicit MatrixHandle(const PlannedMatrix& planned) : planned_(&planned) {}
+
+  explicit operator bool() const { return planned_ != nullptr; }
+  int rows() const { return planned_->rows(); }
+  int cols() const { return planned_->cols(); }
+  const Weight& weight() const { return *planned_->weight; }
+
+ private:
+  friend class Binder;
+  const PlannedMatrix* planned_ = nullptr;
+};
+
+template <class T>
+class VectorHandle {
+ public:
+  VectorHandle() = default;
+  explicit VectorHandle(const PlannedVector& planned) : planned_(&planned) {}
+
+  explicit operator bool() const { return planned_ != nullptr; }
+  const T* data() const {  // null if absent
+    return planned_ ? reinterpret_cast<const T*>(planned_->buffer.get()) : nullptr;
+  }
+
+ private:
+  const PlannedVector* planned_ = nullptr;
+};
+
+using FloatsHandle = VectorHandle<float>;
+using TokensHandle = VectorHandle<Token>;
+
+struct VectorOptions {
+  float offset = 0;        // 1 for a norm that stores w and scales by 1 + w
+  float dummy = 0;         // every value, under dummy weights
+  bool any_shape = false;  // only the number of values must agree
+};
+
+// A layer's constructor asks it for each weight, by name and full shape. Asking builds the plan
+// and the list of every mismatch. It is a cheap handle, and names are relative to its prefix.
+// With dummy weights nothing is stored, and every request succeeds.
+class Binder {
+ public:
+  Binder(Plan& plan, Findings& findings, WeightFormat dummy_format);
+
+  Binder under(std::string_view name) const;  // adds "name." to the prefix
+  Binder under(std::string_view name, int index) const;
+  const std::string& prefix() const { return prefix_; }
+  const Checkpoint& checkpoint() const;
+  Config config() const;  // the whole file
+  bool is_dummy() const;
+
+  // Whether there is a tensor of this name, or any below "name.".
+  bool stores(std::string_view name) const;
+  // The first spelling that is stored, or else the first.
+  std::string_view first_stored(std::initializer_list<std::string_view> spellings) const;
+  const TensorInfo* find(std::string_view tensor) const;
+
+  // `name` has no ".weight". The format is whatever the tensors say.
+  MatrixHandle matrix(std::string_view name, int rows, int cols, Use use = Use::kLayer) const;
+  // The same in two steps, for stacks, fused matrices and explained shapes.
+  StoredModule module(ModuleRequest request) const;
+  MatrixHandle take(const StoredModule& module, Use use = Use::kLayer, Slice slice = {},
+                    double read_share = 1) const;
+  // Another model's head. This plan gets a copy if it quantises heads further than the lender.
+  MatrixHandle borrow_head(MatrixHandle head) const;
+
+  // `tensor` is the whole name.
+  FloatsHandle floats(std::string_view tensor, const Shape& shape,
+                      VectorOptions options = {}) const;
+  FloatsHandle constants(std::vector<float> values) const;
+  // I64 [size] of offsets: choice i is token i + stored[i]. Loading refuses one past `vocabulary`.
+  TokensHandle token_offsets(std::string_view tensor, int size, int vocabulary) const;
+
+  // Accepts the tensor of this name, and any below "name.", without reading them.
+  void skip(std::string_view name) const;
+  void fault(std::string_view tensor, std::string message, std::string fix) const;
+  // Every tensor below the prefix that nobody has asked for is a fault.
+  void fault_unclaimed() const;
+  // Turns the faults so far into findings.
+  void finish() const;
+
+ private:
+  struct Shared;
+  std::shared_ptr<Shared> shared_;
+  std::string prefix_;
+};
+
+}  // namespace outrider

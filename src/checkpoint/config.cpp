@@ -1,0 +1,231 @@
+#include "checkpoint/config.h"
+
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+#include "base/error.h"
+#include "base/json.h"
+
+namespace outrider {
+namespace {
+
+constexpr std::string_view kRestore = "restore the published value, or set it with --hf-overrides";
+
+std::string quote(const Json& value) {
+  constexpr std::size_t kMaxQuoted = 80;
+  const std::string text = value.dump(-1, ' ', true, Json::error_handler_t::replace);
+  return text.size() <= kMaxQuoted ? text : text.substr(0, kMaxQuoted) + "...";
+}
+
+std::optional<double> as_number(const Json& value) {
+  if (value.is_number()) return value.get<double>();
+  if (!value.is_string()) return std::nullopt;
+  const auto& text = value.get_ref<const std::string&>();
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(number)) {
+    return std::nullopt;
+  }
+  return number;
+}
+
+std::optional<int> as_integer(const Json& value) {
+  const auto number = as_number(value);
+  if (!number || *number != std::floor(*number) ||
+      std::abs(*number) > std::numeric_limits<int>::max()) {
+    return std::nullopt;
+  }
+  return static_cast<int>(*number);
+}
+
+std::optional<std::string> as_text(const Json& value) {
+  return value.is_string() ? std::optional(value.get<std::string>()) : std::nullopt;
+}
+
+template <class T>
+auto as_list(std::optional<T> (*convert)(const Json&)) {
+  return [convert](const Json& value) -> std::optional<std::vector<T>> {
+    if (!value.is_array()) return std::nullopt;
+    std::vector<T> list;
+    for (const Json& entry : value) {
+      const auto item = entry.is_null()      ? T()
+                        : entry.is_boolean() ? convert(Json(entry.get<bool>() ? 1 : 0))
+                                             : convert(entry);
+      if (!item) return std::nullopt;
+      list.push_back(*item);
+    }
+    return list;
+  };
+}
+
+const Json* member(const Json* object, std::string_view key) {
+  if (object == nullptr) return nullptr;
+  const auto found = object->find(std::string(key));
+  return found == object->end() || found->is_null() ? nullptr : &*found;
+}
+
+}  // namespace
+
+Config::Config(const Json& object, std::string file, Findings& findings)
+    : scopes_{{&object, ""}}, file_(std::move(file)), findings_(&findings) {}
+
+Config Config::section(std::string_view key) const {
+  Config result = *this;
+  result.scopes_ = {{nullptr, fmt::format("{}{}.", scopes_.front().path, key)}};
+  for (const Scope& scope : scopes_) {
+    const Json* value = member(scope.object, key);
+    if (value == nullptr) continue;
+    if (value->is_object()) {
+      result.scopes_ = {{value, fmt::format("{}{}.", scope.path, key)}};
+    } else {
+      mistyped(key, "an object");
+    }
+    break;
+  }
+  return result;
+}
+
+std::vector<Config> Config::sections(std::string_view key) const {
+  std::vector<Config> result;
+  if (!has(key)) return result;
+  if (!is_list(key)) {
+    mistyped(key, "a list of objects");
+    return result;
+  }
+  for (const Json& entry : *find(key)) {
+    const std::string path = fmt::format("{}{}[{}].", scopes_.front().path, key, result.size());
+    result.emplace_back(*this).scopes_ = {{entry.is_object() ? &entry : nullptr, path}};
+  }
+  return result;
+}
+
+Config Config::over(const Config& fallback) const {
+  if (empty()) return fallback;
+  Config result = *this;
+  result.scopes_.insert(result.scopes_.end(), fallback.scopes_.begin(), fallback.scopes_.end());
+  return result;
+}
+
+const Json* Config::find(std::string_view key) const {
+  for (const Scope& scope : scopes_) {
+    if (const Json* value = member(scope.object, key)) return value;
+  }
+  return nullptr;
+}
+
+bool Config::empty() const {
+  return scopes_.front().object == nullptr || scopes_.front().object->empty();
+}
+
+std::vector<std::string> Config::keys() const {
+  std::vector<std::string> result;
+  if (empty()) return result;
+  for (const auto& entry : scopes_.front().object->items()) result.push_back(entry.key());
+  return result;
+}
+
+bool Config::has(std::string_view key) const { return find(key) != nullptr; }
+bool Config::is_list(std::string_view key) const { return has(key) && find(key)->is_array(); }
+bool Config::is_text(std::string_view key) const { return has(key) && find(key)->is_string(); }
+
+void Config::mistyped(std::string_view key, std::string_view expected) const {
+  const Json* value = find(key);
+  error(key, fmt::format("expected {}, found {}", expected, value ? quote(*value) : "nothing"),
+        std::string(kRestore));
+}
+
+template <class T, class Convert>
+std::optional<T> Config::read(std::string_view key, std::string_view expected,
+                              Convert convert) const {
+  const Json* value = find(key);
+  if (value == nullptr) return std::nullopt;
+  std::optional<T> result = convert(*value);
+  if (!result) mistyped(key, expected);
+  return result;
+}
+
+int Config::bounded(std::string_view key, std::optional<int> fallback, int most) const {
+  const Json* value = find(key);
+  if (value == nullptr && fallback) return *fallback;
+  const int found = value ? as_integer(*value).value_or(0) : 0;
+  if (found >= 1 && found <= most) return found;
+  mistyped(key, fmt::format("a whole number from 1 to {}", most));
+  return kUnknownSize;
+}
+
+int Config::size(std::string_view key, std::optional<int> fallback) const {
+  return bounded(key, fallback, kMaxSize);
+}
+
+int Config::count(std::string_view key, std::optional<int> fallback) const {
+  return bounded(key, fallback, kMaxCount);
+}
+
+double Config::positive(std::string_view key, std::optional<double> fallback) const {
+  const Json* value = find(key);
+  if (value == nullptr && fallback) return *fallback;
+  const double found = value ? as_number(*value).value_or(0) : 0;
+  if (found > 0 && found <= std::numeric_limits<float>::max()) return found;
+  mistyped(key, "a positive number");
+  return 1;
+}
+
+std::optional<int> Config::integer(std::string_view key) const {
+  return read<int>(key, "a whole number", as_integer);
+}
+
+std::optional<double> Config::number(std::string_view key) const {
+  return read<double>(key, "a number", as_number);
+}
+
+std::optional<bool> Config::flag(std::string_view key) const {
+  return read<bool>(key, "true or false", [](const Json& value) -> std::optional<bool> {
+    if (value.is_boolean()) return value.get<bool>();
+    return value == 0 || value == 1 ? std::optional(value == 1) : std::nullopt;
+  });
+}
+
+std::optional<std::string> Config::text(std::string_view key) const {
+  return read<std::string>(key, "a string", as_text);
+}
+
+std::vector<int> Config::integers(std::string_view key) const {
+  using List = std::vector<int>;
+  return read<List>(key, "a list of whole numbers", as_list(as_integer)).value_or(List());
+}
+
+std::vector<double> Config::numbers(std::string_view key) const {
+  using List = std::vector<double>;
+  return read<List>(key, "a list of numbers", as_list(as_number)).value_or(List());
+}
+
+std::vector<std::string> Config::texts(std::string_view key) const {
+  using List = std::vector<std::string>;
+  return read<List>(key, "a list of strings", as_list(as_text)).value_or(List());
+}
+
+void Config::report(Severity severity, std::string_view key, std::string message,
+                    std::string fix) const {
+  const Scope* holder = &scopes_.front();
+  for (const Scope& scope : scopes_) {
+    if (member(scope.object, key) == nullptr) continue;
+    holder = &scope;
+    break;
+  }
+  findings_->add(
+      {severity, file_, holder->path + std::string(key), std::move(message), std::move(fix)});
+}
+
+void Config::error(std::string_view key, std::string message, std::string fix) const {
+  report(Severity::kError, key, std::move(message), std::move(fix));
+}
+
+void Config::refuse_if(bool condition, std::string_view key) const {
+  if (!condition) return;
+  const Json* value = find(key);
+  error(key, fmt::format("{} is not supported", value ? quote(*value) : "leaving it out"),
+        "use a checkpoint without this setting; ignoring it would give wrong results");
+}
+
+}  // namespace outrider

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "checkpoint/findings.h"
+
+namespace outrider {
+
+// Limits far above any published model. They keep products of sizes within an int.
+constexpr int kMaxSize = 1 << 22;  // widths, vocabularies and windows
+constexpr int kMaxCount = 2048;    // layers, heads, experts and the width of a head
+
+// A size that the config failed to give. It has its finding, and shapes that hold it are not
+// checked, so whoever divides by a size must allow for it.
+constexpr int kUnknownSize = 0;
+
+// Typed reading of one object of a config. Nothing throws: a missing or ill-typed value becomes a
+// finding and reading goes on. Null counts as absent, and a number may be written as a string.
+// The JSON and the findings outlive it.
+class Config {
+ public:
+  Config(const Json& object, std::string file, Findings& findings);
+
+  Config section(std::string_view key) const;  // empty if absent
+  std::vector<Config> sections(std::string_view key) const;
+  Config over(const Config& fallback) const;  // looks here first, then there
+
+  bool empty() const;
+  std::vector<std::string> keys() const;
+  bool has(std::string_view key) const;
+  bool is_list(std::string_view key) const;
+  bool is_text(std::string_view key) const;
+
+  // Positive, and required unless there is a fallback.
+  int size(std::string_view key, std::optional<int> fallback = std::nullopt) const;
+  int count(std::string_view key, std::optional<int> fallback = std::nullopt) const;
+  double positive(std::string_view key, std::optional<double> fallback = std::nullopt) const;
+
+  std::optional<int> integer(std::string_view key) const;
+  std::optional<double> number(std::string_view key) const;
+  std::optional<bool> flag(std::string_view key) const;
+  std::optional<std::string> text(std::string_view key) const;
+
+  // Empty if absent. A null entry reads as 0 or "", and true and false as 1 and 0.
+  std::vector<int> integers(std::string_view key) const;
+  std::vector<double> numbers(std::string_view key) const;
+  std::vector<std::string> texts(std::string_view key) const;
+
+  void report(Severity severity, std::string_view key, std::string message, std::string fix) const;
+  void error(std::string_view key, std::string message, std::string fix) const;
+  // Refuses a setting that is understood but not implemented, quoting its value.
+  void refuse_if(bool condition, std::string_view key) const;
+
+  Findings& findings() const { return *findings_; }
+
+ private:
+  struct Scope {
+    const Json* object;
+    std::string path;  // "text_config.", for findings
+  };
+
+  const Json* find(std::string_view key) const;
+  void mistyped(std::string_view key, std::string_view expected) const;
+  int bounded(std::string_view key, std::optional<int> fallback, int most) const;
+  template <class T, class Convert>
+  std::optional<T> read(std::string_view key, std::string_view expected, Convert convert) const;
+
+  std::vector<Scope> scopes_;
+  std::string file_;
+  Findings* findings_;
+};
+
+}  // namespace outrider

@@ -1,0 +1,149 @@
+#include "checkpoint/loader.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <tuple>
+
+#include "base/error.h"
+#include "checkpoint/dummy_weights.h"
+
+namespace outrider {
+namespace {
+
+template <class T>
+Buffer upload(Backend& backend, const std::vector<T>& values) {
+  Buffer buffer = backend.allocate(values.size() * sizeof(T));
+  backend.upload(buffer.get(), values.data(), values.size() * sizeof(T));
+  return buffer;
+}
+
+std::vector<float> read_floats(const PlannedVector& planned, const Checkpoint& checkpoint) {
+  std::vector<float> values = planned.values;
+  if (values.size() == 1) values.resize(planned.size, planned.values.front());
+  if (planned.tensor == nullptr) return values;
+  const std::byte* stored = checkpoint.bytes_of(*planned.tensor).data();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i] = read_float(stored, planned.tensor->type, i) + planned.offset;
+  }
+  return values;
+}
+
+template <class T>
+std::int64_t read_integer(const std::byte* data, std::size_t index) {
+  T value;
+  std::memcpy(&value, data + index * sizeof(T), sizeof(T));
+  return value;
+}
+
+std::vector<Token> read_tokens(const PlannedVector& planned, const Checkpoint& checkpoint) {
+  std::vector<Token> tokens(planned.size);
+  for (std::int64_t i = 0; i < std::ssize(tokens); ++i) {
+    std::int64_t offset = 0;
+    if (const TensorInfo* tensor = planned.tensor) {
+      const std::byte* data = checkpoint.bytes_of(*tensor).data();
+      offset = tensor->type == DType::kI64 ? read_integer<std::int64_t>(data, i)
+                                           : read_integer<std::int32_t>(data, i);
+      if (offset < -i || offset >= planned.vocabulary - i) {
+        fail(
+            "{}: {}: entry {} is the offset {}, which points outside the target's {} tokens; "
+            "use a drafter that was trained for this target",
+            checkpoint.file_of(*tensor), planned.name, i, offset, planned.vocabulary);
+      }
+    }
+    tokens[i] = static_cast<Token>(i + offset);
+  }
+  return tokens;
+}
+
+std::unique_ptr<Weight> pack_transposed(Backend& backend, const StoredMatrix& stored,
+                                        Quantization quantization) {
+  const bool plain = bits_of(stored.format) >= 16;
+  const WeightFormat format = plain ? stored.format : WeightFormat::kF32;
+  const std::size_t size = bits_of(format) / 8;
+  std::vector<std::byte> codes(size * stored.rows * stored.cols);
+  for (int row = 0; row < stored.rows; ++row) {
+    const std::byte* from = stored.row_codes(row);
+    for (int col = 0; col < stored.cols; ++col) {
+      std::byte* to = &codes[(static_cast<std::size_t>(col) * stored.rows + row) * size];
+      const float wide = plain ? 0 : stored.at(row, col);
+      std::memcpy(to, plain ? from + col * size : static_cast<const void*>(&wide), size);
+    }
+  }
+  return backend.pack({format, stored.cols, stored.rows, codes.data()}, quantization);
+}
+
+StoredMatrix stored_slice(const PlannedMatrix& planned) {
+  StoredMatrix stored = read_module(planned.module, planned.slice.index, *planned.checkpoint);
+  stored.rows = planned.slice.rows;
+  stored.selection = planned.slice.selection;
+  return stored;
+}
+
+// The file bytes that hold the slice's codes and its scales.
+std::array<std::span<const std::byte>, 2> file_bytes(const PlannedMatrix& planned) {
+  const StoredMatrix stored = stored_slice(planned);
+  const std::size_t row_bytes = static_cast<std::size_t>(stored.cols) * bits_of(stored.format) / 8;
+  const TensorInfo* scales = planned.module.scales;
+  return {std::span(stored.row_codes(0), stored.row_codes(stored.rows - 1) + row_bytes),
+          std::span(stored.scales, scales ? scales->bytes / std::max(planned.module.stack, 1) : 0)};
+}
+
+// Tables go first, while there is room for their file pages beside them. The rest is read in the
+// order of the files.
+auto load_order(const PlannedMatrix* planned) {
+  const TensorInfo* codes = planned->module.codes;
+  return std::tuple(planned->use == Use::kLayer || planned->use == Use::kPrecise,
+                    codes ? codes->file : 0, codes ? codes->offset : 0, planned->slice.index,
+                    planned->slice.selection.first);
+}
+
+}  // namespace
+
+void load_weights(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded) {
+  for (PlannedVector& planned : plan.vectors) {
+    planned.buffer = planned.vocabulary > 0
+                         ? upload(backend, read_tokens(planned, *plan.checkpoint))
+                         : upload(backend, read_floats(planned, *plan.checkpoint));
+    if (planned.tensor) plan.checkpoint->done_reading(plan.checkpoint->bytes_of(*planned.tensor));
+    on_loaded(planned.size * sizeof(float));
+  }
+
+  std::vector<PlannedMatrix*> queue;
+  for (PlannedMatrix& planned : plan.matrices) {
+    if (planned.is_shared()) {
+      planned.weight = planned.lender->weight;
+    } else {
+      queue.push_back(&planned);
+    }
+  }
+  std::ranges::sort(queue, {}, load_order);
+
+  constexpr std::uint64_t kReadAheadBytes = 256 << 20;
+  DummyWeights dummies;
+  std::size_t requested = 0;
+  std::uint64_t bytes_ahead = 0;
+  for (PlannedMatrix* planned : queue) {
+    for (; requested < queue.size() && bytes_ahead < kReadAheadBytes; ++requested) {
+      const PlannedMatrix& later = *queue[requested];
+      bytes_ahead += loaded_bytes(later);
+      if (later.module.codes == nullptr) continue;
+      for (const auto bytes : file_bytes(later)) later.checkpoint->will_read(bytes);
+    }
+    if (planned->module.codes == nullptr) {
+      planned->weight =
+          backend.pack(dummies.next(planned->module.format, planned->rows(), planned->cols()),
+                       planned->quantization);
+    } else {
+      const StoredMatrix stored = stored_slice(*planned);
+      planned->weight = planned->slice.transposed
+                            ? pack_transposed(backend, stored, planned->quantization)
+                            : backend.pack(stored, planned->quantization);
+      for (const auto bytes : file_bytes(*planned)) planned->checkpoint->done_reading(bytes);
+    }
+    bytes_ahead -= loaded_bytes(*planned);
+    on_loaded(loaded_bytes(*planned));
+  }
+}
+
+}  // namespace outrider

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/function_ref.h"
+#include "checkpoint/plan.h"
+#include "ops/backend.h"
+
+namespace outrider {
+
+// Reads a faultless plan's weights from its mapped checkpoint into the back end. File pages are
+// given back as they are packed, so memory peaks near the size of the weights. Plans that lend to
+// this one are loaded first. `on_loaded` hears of each part of Plan::totals().bytes.
+void load_weights(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded);
+
+}  // namespace outrider

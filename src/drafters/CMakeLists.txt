@@ -1,0 +1,1 @@
+outrider_library(drafters USES pairing)

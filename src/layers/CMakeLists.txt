@@ -1,0 +1,1 @@
+outrider_library(layers USES checkpoint state)

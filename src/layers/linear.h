@@ -1,0 +1,46 @@
+#pragma once
+
+#include <initializer_list>
+#include <string_view>
+
+#include "checkpoint/binder.h"
+#include "ops/backend.h"
+#include "state/scratch.h"
+
+namespace outrider {
+
+// Where a result goes. Adding straight to the residual stream saves an op.
+struct Output {
+  Matrix matrix;
+  bool accumulate = false;
+};
+
+class Linear {
+ public:
+  Linear() = default;
+  explicit Linear(MatrixHandle weight, FloatsHandle bias = {}) : weight_(weight), bias_(bias) {}
+  // Binds name.weight [rows, cols], and name.bias if `biased`.
+  Linear(const Binder& binder, std::string_view name, int rows, int cols, bool biased = false,
+         Use use = Use::kLayer);
+
+  explicit operator bool() const { return static_cast<bool>(weight_); }
+  int rows() const { return weight_.rows(); }
+  int cols() const { return weight_.cols(); }
+
+  Projection projection(Matrix in, Output out) const {
+    return {in, &weight_.weight(), out.matrix, bias_.data(), out.accumulate};
+  }
+  void apply(Backend& backend, Matrix in, Output out) const;
+  Matrix apply(Scratch& scratch, Matrix in) const;
+
+ private:
+  MatrixHandle weight_;
+  FloatsHandle bias_;
+};
+
+// Runs several projections as one op.
+inline void project(Backend& backend, std::initializer_list<Projection> projections) {
+  backend.linear({projections.begin(), projections.size()});
+}
+
+}  // namespace outrider

@@ -1,0 +1,35 @@
+#include "layers/norm.h"
+
+namespace outrider {
+
+RmsNorm::RmsNorm(const Binder& binder, std::string_view name, int width, NormStyle style)
+    : present_(true),
+      norm_{width, style.epsilon},
+      weight_(binder.under(name).floats("weight", {width},
+                                        {.offset = style.one_plus ? 1.0F : 0.0F, .dummy = 1})) {}
+
+RmsNorm RmsNorm::unweighted(int width, float epsilon, float scale) {
+  RmsNorm result;
+  result.present_ = true;
+  result.norm_ = {.width = width, .epsilon = epsilon, .scale = scale};
+  return result;
+}
+
+void RmsNorm::apply(Backend& backend, Matrix in, Matrix out) const {
+  if (present_) {
+    Norm norm = norm_;
+    norm.weight = weight_.data();
+    backend.norm(in, norm, out);
+  } else if (in.data != out.data) {
+    backend.assign(out, in);
+  }
+}
+
+Matrix RmsNorm::apply(Scratch& scratch, Matrix in) const {
+  if (!present_) return in;
+  const Matrix out = scratch.take(in.rows, in.cols);
+  apply(scratch.backend(), in, out);
+  return out;
+}
+
+}  // namespace outrider

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string_view>
+
+#include "checkpoint/binder.h"
+#include "state/scratch.h"
+
+namespace outrider {
+
+struct NormStyle {
+  float epsilon;
+  bool one_plus = false;  // the scale is 1 + weight
+};
+
+// An RMS norm over each run of `width` columns, so that it also serves head by head.
+// A default one is absent, and changes nothing.
+class RmsNorm {
+ public:
+  RmsNorm() = default;
+  RmsNorm(const Binder& binder, std::string_view name, int width, NormStyle style);
+  static RmsNorm unweighted(int width, float epsilon, float scale = 1);
+
+  void apply(Backend& backend, Matrix in, Matrix out) const;
+  Matrix apply(Scratch& scratch, Matrix in) const;  // `in` itself if absent
+  explicit operator bool() const { return present_; }
+
+ private:
+  bool present_ = false;
+  Norm norm_{};
+  FloatsHandle weight_;
+};
+
+}  // namespace outrider

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ops/backend.h"
+#include "state/layout.h"
+#include "state/scratch.h"
+#include "state/step.h"
+
+namespace outrider {
+
+class DraftLog;
+
+// One forward pass: a step, staged where the ops can read it. It lives in the scratch scope that it
+// was made in, and the step is not empty.
+class Pass {
+ public:
+  // Without a log, recurrent layers forget the draft rows.
+  Pass(Scratch& scratch, const Step& step, DraftLog* log = nullptr);
+
+  Backend& backend() const { return scratch_.backend(); }
+  Scratch& scratch() const { return scratch_; }
+  const Step& step() const { return step_; }
+  const StepView& view() const { return view_; }
+  std::span<const Token> tokens() const { return tokens_; }
+  DraftLog* log() const { return log_; }
+  int rows() const { return step_.size(); }
+
+  Matrix take(int cols) const { return scratch_.take(rows(), cols); }
+  CacheView cache(const CacheId& id) const { return {id.shape, page_tables_[id.group], id.offset}; }
+
+ private:
+  Scratch& scratch_;
+  const Step& step_;
+  DraftLog* log_;
+  StepView view_;
+  std::span<const Token> tokens_;
+  std::vector<std::byte* const*> page_tables_;
+};
+
+}  // namespace outrider

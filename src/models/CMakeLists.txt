@@ -1,0 +1,1 @@
+outrider_library(models USES pairing)

@@ -1,0 +1,1 @@
+outrider_library(pairing USES layers)

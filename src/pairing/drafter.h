@@ -1,0 +1,100 @@
+#pragma once
+
+#include <limits>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "pairing/target.h"
+#include "state/scratch.h"
+#include "state/sequence_state.h"
+
+namespace outrider {
+
+constexpr int kMaxDraftDepth = 64;
+
+struct DrafterNeeds {
+  std::string method;
+  std::string dialect;
+  // With no taps, it needs only tokens: it may fall behind and catch up later, and a node may be
+  // expanded in the same call as its parent.
+  std::vector<Tap> taps;
+  std::vector<std::string> borrowed;   // of the target's weights, for `check`
+  std::optional<int> draft_tokens;     // what its files suggest
+  int trained_depth = kMaxDraftDepth;  // `auto` goes no deeper; a longer chain gets a warning
+  int max_depth = kMaxDraftDepth;      // a longer chain is refused
+  int max_context = std::numeric_limits<int>::max();
+};
+
+// Rows that the target has committed since the drafter last heard of the sequence.
+struct Observation {
+  SequenceState* state;           // the drafter's, with slots reserved for `tokens`
+  std::span<const Token> tokens;  // all committed ones; the new rows start at state->length()
+};
+
+struct DraftNode {
+  Token token;
+  int parent;  // a lower node, or -1 for the root
+  int depth;   // 0 for the root, which is the last known token
+};
+
+// One sequence in a round. The target has run all its tokens but the last.
+struct DraftSequence {
+  SequenceState* state;  // the drafter's, with round_slots() reserved beyond the tokens
+  std::span<const Token> tokens;
+  const std::vector<DraftNode>* nodes;  // the engine adds to them between calls
+  int depth;                            // no node will be deeper
+};
+
+struct NodeRef {
+  int sequence;
+  int node;
+};
+
+// A round of drafting, for a batch of sequences. The drafter only gives scores: the engine ranks
+// them with the target's noise and decides which nodes to grow, so every kind drafts trees.
+class DraftRound {
+ public:
+  virtual ~DraftRound() = default;
+
+  // For each node, logits for the token after it, by the target's token ids. They are in the back
+  // end's memory until the next call, and may be fewer than the target's vocabulary.
+  // The first call names every root. Nodes come in ascending order, each at most once, and after
+  // their parents.
+  virtual std::vector<std::span<const float>> expand(std::span<const NodeRef> nodes) = 0;
+};
+
+// It cannot change the output, so it may be quantised, and it holds no state of its own.
+class Drafter {
+ public:
+  virtual ~Drafter() = default;
+
+  virtual const DrafterNeeds& needs() const = 0;
+  virtual const StateLayout& layout() const = 0;
+  // The most slots that a round uses beyond the known tokens.
+  virtual int round_slots(int depth, int expansions) const = 0;
+
+  // Commits the new rows, prompt and output alike. `features` has their taps, in order. A tail
+  // left by the last round is the drafter's to drop or use.
+  virtual void observe(Scratch& scratch, std::span<const Observation> observations,
+                       Matrix features) const = 0;
+
+  // The round may keep what it takes from `scratch`, whose scope outlasts it, as `sequences` do.
+  virtual std::unique_ptr<DraftRound> begin_round(
+      Scratch& scratch, std::span<const DraftSequence> sequences) const = 0;
+};
+
+// What a drafter is built from.
+struct Pairing {
+  Binder binder;  // over the drafter's checkpoint; the target's, for its own MTP layers
+  const Target& target;
+  const Checkpoint& target_checkpoint;
+  std::vector<int> taps;  // from the command line, in place of the config's
+  // Its own chain is wanted, exactly as published. Otherwise it may take short cuts, and a block
+  // drafter runs the block that it was trained on.
+  bool exact;
+};
+
+}  // namespace outrider

@@ -1,0 +1,88 @@
+#include "pairing/target.h"
+
+#include <algorithm>
+
+namespace outrider {
+
+void TargetParts::bind_tables(const Binder& embedding_binder, std::string_view embedding_name,
+                              const Binder& head_binder, std::string_view head_name, bool tied) {
+  embedding =
+      embedding_binder.matrix(embedding_name, vocabulary, width, tied ? Use::kHead : Use::kLookup);
+  if (tied) head_binder.skip(head_name);
+  head = tied ? embedding : head_binder.matrix(head_name, vocabulary, width, Use::kHead);
+}
+
+int read_max_context(const Config& config) {
+  constexpr double kLongest = 1 << 24;
+  const double declared = config.positive("max_position_embeddings");
+  const Config scaling = config.section("rope_scaling").over(config.section("rope_parameters"));
+  const bool yarn = scaling.text(scaling.has("rope_type") ? "rope_type" : "type") == "yarn";
+  const double stretched =
+      yarn ? scaling.number("factor").value_or(1) *
+                 scaling.number("original_max_position_embeddings").value_or(declared)
+           : 0;
+  return static_cast<int>(std::clamp(std::max(declared, stretched), 2.0, kLongest));
+}
+
+Target::Target(TargetParts parts, StateLayout layout)
+    : parts_(std::move(parts)), layout_(std::move(layout)) {}
+
+int Target::width_of(Tap tap) const {
+  const bool flattened = tap.view == Tap::View::kFlattened && tap.boundary > 0;
+  return flattened ? parts_.streams * parts_.width : parts_.width;
+}
+
+Target::Result Target::forward(const Pass& pass, std::span<const Tap> taps) const {
+  Backend& backend = pass.backend();
+  int feature_width = 0;
+  for (const Tap tap : taps) feature_width += width_of(tap);
+  const Matrix features = pass.take(feature_width);
+
+  const Matrix stream = pass.take(parts_.streams * parts_.width);
+  const Matrix first = stream.columns(0, parts_.width);
+  backend.embed(parts_.embedding.weight(), pass.tokens(), first);
+  parts_.embedding_norm.apply(backend, first, first);
+  for (int i = 1; i < parts_.streams; ++i) {
+    backend.assign(stream.columns(i * parts_.width, parts_.width), first);
+  }
+  write_taps(pass, 0, first, taps, features);
+  for (int i = 0; i < depth(); ++i) {
+    parts_.layers[i].forward(pass, stream);
+    write_taps(pass, i + 1, stream, taps, features);
+  }
+  if (parts_.streams == 1) return {stream, features};
+  const Matrix hidden = pass.take(parts_.width);
+  contract(pass, stream, hidden);
+  return {hidden, features};
+}
+
+void Target::contract(const Pass& pass, Matrix stream, Matrix out) const {
+  const int count = stream.cols / out.cols;
+  pass.backend().assign(out, stream.columns(0, out.cols));
+  for (int i = 1; i < count; ++i)
+    pass.backend().add(out, stream.columns(i * out.cols, out.cols), 1);
+  if (count > 1) pass.backend().scale(out, 1.0F / static_cast<float>(count), 0);
+}
+
+void Target::write_taps(const Pass& pass, int boundary, Matrix stream, std::span<const Tap> taps,
+                        Matrix features) const {
+  int column = 0;
+  for (const Tap tap : taps) {
+    const Matrix out = features.columns(column, width_of(tap));
+    column += out.cols;
+    if (tap.boundary != boundary) continue;
+    contract(pass, stream, out);
+    if (tap.view == Tap::View::kFinalNormed) parts_.final_norm.apply(pass.backend(), out, out);
+  }
+}
+
+Matrix Target::logits(Scratch& scratch, Matrix hidden) const {
+  const Matrix logits =
+      Linear(parts_.head).apply(scratch, parts_.final_norm.apply(scratch, hidden));
+  if (parts_.logit_scale != 1 || parts_.logit_cap != 0) {
+    scratch.backend().scale(logits, parts_.logit_scale, parts_.logit_cap);
+  }
+  return logits;
+}
+
+}  // namespace outrider

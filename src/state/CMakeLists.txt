@@ -1,0 +1,1 @@
+outrider_library(state HOT USES ops)

@@ -1,0 +1,44 @@
+#include "state/scratch.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace outrider {
+
+std::byte* Scratch::take_bytes(std::size_t bytes) {
+  constexpr std::size_t kAlignment = 64;
+  constexpr std::size_t kLeastBlock = 4 << 20;
+  bytes = (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  if (used_ > 0 && used_ + bytes > blocks_[block_].bytes) {
+    ++block_;
+    used_ = 0;
+  }
+  if (block_ == blocks_.size()) blocks_.emplace_back();
+  Block& block = blocks_[block_];
+  if (block.bytes < std::max<std::size_t>(bytes, 1)) {
+    block.bytes = std::max(std::bit_ceil(bytes), kLeastBlock);
+    block.buffer.reset();
+    block.buffer = backend_.allocate(block.bytes);
+  }
+  used_ += bytes;
+  return block.buffer.get() + used_ - bytes;
+}
+
+void Scratch::gather(std::span<const float* const> from, Matrix to) {
+  const Scope scope(*this);
+  std::vector<RowCopy> copies;
+  copies.reserve(from.size());
+  for (int i = 0; i < to.rows; ++i) copies.push_back({from[i], to.row(i)});
+  backend_.copy_rows(stage(copies), to.cols);
+}
+
+Matrix Scratch::gather(Matrix from, std::span<const int> rows) {
+  std::vector<const float*> sources;
+  sources.reserve(rows.size());
+  for (const int row : rows) sources.push_back(from.row(row));
+  const Matrix to = take(static_cast<int>(rows.size()), from.cols);
+  gather(sources, to);
+  return to;
+}
+
+}  // namespace outrider
