@@ -1,0 +1,345 @@
+// Attention with a running softmax. What fixes a row's bits:
+//   - blocks and segments are cut at absolute positions, and a position always takes the same lane;
+//   - a score is one chain over the key's channels, and an output one chain over rising positions.
+// So the rows of a tile may share a product wherever they see the same entries, and finish alone
+// where they do not. An entry that a row does not see never enters its sums, even times zero.
+
+#include <algorithm>
+#include <cmath>
+
+#include "backend/cpu/ops/vector_backend.h"
+#include "backend/cpu/ops/vector_math.h"
+
+OUTRIDER_SET_BEGIN
+namespace {
+
+constexpr int kBandQueries = 12;  // rows are taken in bands of at least this many queries
+
+// A query's running softmax is a row of floats: the weighted sum of values, a vector of partial
+// sums of the weights, and a vector that starts with the score that the weights are relative to.
+class SoftmaxLayout {
+ public:
+  explicit SoftmaxLayout(int width) : width_(width), padded_(round_up(width, kStrip)) {}
+
+  int width() const { return width_; }
+  int floats() const { return padded_ + 2 * kLanes; }
+  Matrix states(float* memory, int queries) const { return {memory, queries, padded_, floats()}; }
+
+  void clear(Matrix states) const {
+    std::fill_n(states.data, states.rows * floats(), 0.F);
+    for (int q = 0; q < states.rows; ++q) peak(states.row(q)) = kLowest;
+  }
+
+  // Turns the scores in `columns` into weights, and counts them in.
+  void weigh(float* state, float* scores, Range columns) const {
+    const int first = columns.begin / kLanes * kLanes;
+    const int last = (columns.end - 1) / kLanes * kLanes;
+    const Floats unseen = splat(kMinusInfinity);
+    if (columns.size() < kBlock) {
+      store(scores + first, lane_numbers() < columns.begin - first ? unseen : load(scores + first));
+      store(scores + last, lane_numbers() < columns.end - last ? load(scores + last) : unseen);
+    }
+    Floats highest = unseen;
+    for (int c = first; c <= last; c += kLanes) highest = max(load(scores + c), highest);
+    if (bits_of(highest > peak(state)) != 0) rebase(state, max_of(highest));
+    const float base = peak(state);
+    Floats totals = load(state + padded_);
+    for (int c = first; c <= last; c += kLanes) {
+      const Floats weights = exp(load(scores + c) - base);
+      store(scores + c, weights);
+      totals += weights;
+    }
+    store(state + padded_, totals);
+  }
+
+  // Adds the next segment's states.
+  void merge(Matrix states, Matrix later) const {
+    for (int q = 0; q < states.rows; ++q) {
+      float* state = states.row(q);
+      float* other = later.row(q);
+      if (total(other) == 0) continue;
+      if (total(state) == 0) {
+        std::copy_n(other, floats(), state);
+        continue;
+      }
+      if (peak(other) > peak(state)) rebase(state, peak(other));
+      const Floats factor = exp(splat(peak(other) - peak(state)));
+      for (int c = 0; c <= padded_; c += kLanes) {
+        store(state + c, mul_add(factor, load(other + c), load(state + c)));
+      }
+    }
+  }
+
+  // A query that saw nothing gives zeros.
+  void finish(const float* state, DType type, float* out) const {
+    const float weight = total(state);
+    const float factor = weight == 0 ? 0 : 1 / weight;
+    for (int c = 0, left = width_; left > 0; c += kStrip, left -= kStrip) {
+      Floats lower = factor * load(state + c);
+      Floats upper = factor * load(state + c + kLanes);
+      if (type == DType::kBF16) interleave<Zip, kLanes>(lower, upper);
+      store_up_to(out + c, lower, left);
+      if (left > kLanes) store_up_to(out + c + kLanes, upper, left - kLanes);
+    }
+  }
+
+ private:
+  float& peak(float* state) const { return state[padded_ + kLanes]; }
+  float total(const float* state) const { return sum_of(load(state + padded_)); }
+
+  void rebase(float* state, float higher) const {
+    if (peak(state) != kLowest) {
+      const Floats factor = exp(splat(peak(state) - higher));
+      for (int c = 0; c <= padded_; c += kLanes) store(state + c, factor * load(state + c));
+    }
+    peak(state) = higher;
+  }
+
+  int width_;
+  int padded_;
+};
+
+struct Call {
+  const StepView& step;
+  const CacheView& cache;
+  const Attention& attention;
+  std::span<const Sight> sights;
+  Matrix queries;
+  Matrix out;
+  int group;  // query heads to a cache head
+  SoftmaxLayout layout;
+
+  // A tile's queries are its rows' in turn, each with the heads of its group.
+  int queries_of(const AttentionTile& tile) const { return tile.rows.size() * group; }
+
+  void finish(const AttentionTile& tile, Matrix states) const {
+    for (int r = tile.rows.begin, q = 0; r < tile.rows.end; ++r) {
+      for (int h = tile.head * group; h < (tile.head + 1) * group; ++h, ++q) {
+        layout.finish(states.row(q), cache.shape.type, out.row(r) + h * layout.width());
+      }
+    }
+  }
+};
+
+class TileKernel {
+ public:
+  TileKernel(const Call& call, const AttentionTile& tile, Workspace& workspace)
+      : call_(call),
+        tile_(tile),
+        entries_(call.cache, call.step.sequences[call.step.rows[tile.rows.begin].sequence],
+                 tile.head),
+        trunk_(workspace.trunk),
+        branch_(workspace.branch),
+        band_rows_(divide_up(kBandQueries, call.group)),
+        scores_(workspace.scores.reserve<float>((band_rows_ + 1) * call.group * kBlock)),
+        branch_scores_(scores_ + band_rows_ * call.group * kBlock) {
+    trunk_.configure(call.cache.shape, call.attention.latent_width > 0);
+    branch_.configure(call.cache.shape, call.attention.latent_width > 0);
+    scale_queries(workspace.inputs);
+  }
+
+  // Starts `states` afresh and takes in `positions`, which lie in one segment.
+  void run(Range positions, Matrix states) {
+    call_.layout.clear(states);
+    states_ = states;
+    for (base_ = positions.begin / kBlock * kBlock; base_ < positions.end; base_ += kBlock) {
+      load_trunk();
+      for (int r = tile_.rows.begin; r < tile_.rows.end; r += band_rows_) {
+        run_band(tile_.rows.within({r, r + band_rows_}));
+      }
+      prefetch(kBlock);
+    }
+  }
+
+ private:
+  void scale_queries(Scratch& scratch) {
+    const Attention& attention = call_.attention;
+    const int width = call_.cache.shape.key_width;
+    const int padded = round_up(width, kStrip);
+    const int count = call_.queries_of(tile_);
+    queries_ = {scratch.reserve<float>(count * padded), count, padded, padded};
+    float* to = queries_.data;
+    for (int r = tile_.rows.begin; r < tile_.rows.end; ++r) {
+      float factor = attention.scale;
+      if (attention.boost != 0) {
+        const int position = call_.step.rows[r].position - call_.cache.shape.first_position;
+        const int periods = std::max(position, 0) / attention.boost_period;
+        factor *= 1 + attention.boost * std::log(1.F + periods);
+      }
+      const float* from = call_.queries.row(r) + tile_.head * call_.group * width;
+      for (int h = 0; h < call_.group; ++h, from += width, to += padded) {
+        for (int c = 0; c < padded; c += kLanes) {
+          store(to + c, c < width ? factor * load_up_to(from + c, width - c) : Floats{});
+        }
+      }
+    }
+  }
+
+  // The columns of the current block that hold some of `positions`.
+  Range columns_of(Range positions) const { return positions.shifted(-base_).within({0, kBlock}); }
+
+  // The part of a per-query matrix that belongs to some of the tile's rows.
+  Matrix part(Matrix per_query, Range rows) const {
+    return per_query.row_range((rows.begin - tile_.rows.begin) * call_.group,
+                               rows.size() * call_.group);
+  }
+
+  OUTRIDER_INLINE const std::byte* trunk_entry(int position) const {
+    const Indices& selection = call_.attention.selection;
+    if (selection.data == nullptr) return entries_.at(position);
+    const int r = tile_.rows.begin;
+    return entries_.at(call_.step.slot_of(call_.step.rows[r], selection.row(r)[1 + position]));
+  }
+
+  // Asks memory for a few more entries of the next block. Calls are spread through the arithmetic.
+  void prefetch(int count) {
+    const Range asked = upcoming_.within({upcoming_.begin, upcoming_.begin + count});
+    for (int p = asked.begin; p < asked.end; ++p) {
+      const std::byte* entry = trunk_entry(p);
+      for (std::size_t at = 0; at < entries_.bytes(); at += kCacheLine) {
+        __builtin_prefetch(entry + at, 0, 2);
+      }
+    }
+    upcoming_.begin += count;
+  }
+
+  void load_trunk() {
+    upcoming_ = tile_.trunk.within({base_ + kBlock, base_ + 2 * kBlock});
+    const Range columns = columns_of(tile_.trunk);
+    if (columns.empty()) return;
+    for (int c = columns.begin; c < columns.end; ++c) trunk_.entries()[c] = trunk_entry(base_ + c);
+    trunk_.adopt(columns);
+    for (int c = columns.begin / kLanes * kLanes; c < columns.end; c += kLanes) {
+      trunk_.transpose_keys(c);
+      prefetch(kLanes / 2);
+    }
+  }
+
+  // Gathers what a row sees of its own branch in `columns`, from the branch block's column 0 on.
+  Range load_branch(int r, Range columns) {
+    const Range gathered{0, columns.size()};
+    for (int i = 0; i < gathered.end; ++i) {
+      const int slot = call_.step.slot_of(call_.step.rows[r], base_ + columns.begin + i);
+      branch_.entries()[i] = entries_.at(slot);
+    }
+    branch_.adopt(gathered);
+    return gathered;
+  }
+
+  void run_band(Range rows) {
+    Range any;
+    Range all{0, kBlock};
+    for (int r = rows.begin; r < rows.end; ++r) {
+      const Range columns = columns_of(call_.sights[r].trunk());
+      any = any.around(columns);
+      all = all.within(columns);
+    }
+    if (all.empty()) all = {0, 0};
+    const auto scores_of = [&](int r) { return scores_ + (r - rows.begin) * call_.group * kBlock; };
+
+    trunk_.score(part(queries_, rows), any, scores_);
+    prefetch(kBlock / 8);
+    for (int r = rows.begin; r < rows.end; ++r) start_row(r, scores_of(r), all.begin);
+    prefetch(kBlock / 8);
+    trunk_.accumulate(scores_, all, part(states_, rows));
+    for (int r = rows.begin; r < rows.end; ++r) end_row(r, scores_of(r), all.end);
+  }
+
+  // Completes a row's scores, weighs them, and adds the values before column `shared_begin`.
+  void start_row(int r, float* scores, int shared_begin) {
+    const Sight& sight = call_.sights[r];
+    const Range seen = columns_of(sight.seen);
+    if (seen.empty()) return;
+    if (const Range own = columns_of(sight.branch()); !own.empty()) {
+      const Range gathered = load_branch(r, own);
+      for (int c = 0; c < gathered.end; c += kLanes) branch_.transpose_keys(c);
+      branch_.score(part(queries_, {r, r + 1}), gathered, branch_scores_);
+      for (int h = 0; h < call_.group; ++h) {
+        std::copy_n(branch_scores_ + h * kBlock, own.size(), scores + h * kBlock + own.begin);
+      }
+    }
+    const Matrix states = part(states_, {r, r + 1});
+    for (int h = 0; h < call_.group; ++h)
+      call_.layout.weigh(states.row(h), scores + h * kBlock, seen);
+    trunk_.accumulate(scores, seen.within({0, shared_begin}), states);
+  }
+
+  // Adds a row's values from column `shared_end` on.
+  void end_row(int r, const float* weights, int shared_end) {
+    const Sight& sight = call_.sights[r];
+    const Matrix states = part(states_, {r, r + 1});
+    trunk_.accumulate(weights, columns_of(sight.trunk()).within({shared_end, kBlock}), states);
+    if (const Range own = columns_of(sight.branch()); !own.empty()) {
+      branch_.accumulate(weights + own.begin, load_branch(r, own), states);
+    }
+  }
+
+  const Call& call_;
+  const AttentionTile tile_;
+  const HeadEntries entries_;
+  EntryBlock& trunk_;
+  EntryBlock& branch_;
+  const int band_rows_;
+  float* const scores_;         // [a band's queries, kBlock]
+  float* const branch_scores_;  // [a row's queries, kBlock]
+  Matrix queries_;
+  Matrix states_;
+  int base_ = 0;    // the position of the current block's column 0
+  Range upcoming_;  // what is still to be prefetched
+};
+
+void run_task(const Call& call, const AttentionPlan::Task& task, float* partials,
+              Workspace& workspace) {
+  const SoftmaxLayout& layout = call.layout;
+  const int queries = call.queries_of(task.tile);
+  TileKernel kernel(call, task.tile, workspace);
+  if (task.first_partial >= 0) {
+    kernel.run(task.positions,
+               layout.states(partials + task.first_partial * layout.floats(), queries));
+    return;
+  }
+  auto* memory = workspace.states.reserve<float>(2 * queries * layout.floats());
+  const Matrix states = layout.states(memory, queries);
+  const Matrix later = layout.states(states.row(queries), queries);
+  const int second = segment_end(task.positions.begin);
+  kernel.run(task.positions.within({0, second}), states);
+  for (int p = second; p < task.positions.end; p = segment_end(p)) {
+    kernel.run(task.positions.within({p, segment_end(p)}), later);
+    layout.merge(states, later);
+  }
+  call.finish(task.tile, states);
+}
+
+void merge_split(const Call& call, const AttentionPlan::Split& split, float* partials) {
+  const SoftmaxLayout& layout = call.layout;
+  const int queries = call.queries_of(split.tile);
+  const Matrix states = layout.states(partials + split.first_partial * layout.floats(), queries);
+  for (int s = 1; s < split.segments; ++s)
+    layout.merge(states, states.row_range(s * queries, queries));
+  call.finish(split.tile, states);
+}
+
+}  // namespace
+
+void VectorBackend::attend(const StepView& step, const CacheView& cache, const Attention& attention,
+                           Matrix queries, Matrix out) {
+  AttentionPlan& plan = attention_plan_;
+  plan.make(step, cache.shape, attention, pool().size());
+  const SoftmaxLayout layout(attention.latent_width > 0 ? attention.latent_width
+                                                        : cache.shape.value_width);
+  const Call call{
+      step,  cache, attention, plan.sights(), queries, out, attention.heads / cache.shape.heads,
+      layout};
+  const std::size_t partial_floats = plan.partials() * layout.floats();
+  auto* partials = shared_.reserve<float>(partial_floats);
+
+  const auto tasks = plan.tasks();
+  for_each(static_cast<int>(tasks.size()), plan.worth_threads() ? kTaskCost : 0,
+           [&](int i, Workspace& workspace) { run_task(call, tasks[i], partials, workspace); });
+  const auto splits = plan.splits();
+  if (splits.empty()) return;
+  for_each(static_cast<int>(splits.size()), partial_floats / splits.size(),
+           [&](int i, Workspace&) { merge_split(call, splits[i], partials); });
+}
+
+OUTRIDER_SET_END

@@ -1,0 +1,182 @@
+#include "backend/cpu/ops/entry_block.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backend/cpu/ops/vector_math.h"
+
+OUTRIDER_SET_BEGIN
+namespace {
+
+// Element `part` of each 32-bit word, which holds one float or two BF16 values.
+template <int kPerWord>
+OUTRIDER_INLINE Floats unpack(const std::byte* from, int part) {
+  const auto words = load<Words>(from);
+  if constexpr (kPerWord == 1) return as<Floats>(words);
+  return as<Floats>(part == 0 ? words << 16 : words & 0xffff0000);
+}
+
+// The right side of a product is `steps` lines, each kDepth terms of the sum. `line` finds one from
+// a given vector of columns on, and `vector` reads it.
+template <int kPerWord>
+struct TransposedKeys {
+  static constexpr int kDepth = kPerWord;
+  static constexpr bool kAccumulates = false;
+  const float* words;
+  int steps;
+
+  OUTRIDER_INLINE const std::byte* line(int step, int first) const {
+    return reinterpret_cast<const std::byte*>(words + step * kBlock + first * kLanes);
+  }
+  static OUTRIDER_INLINE Floats vector(const std::byte* line, int term, int index) {
+    return unpack<kPerWord>(line + index * kVectorBytes, term);
+  }
+};
+
+template <int kPerWord>
+struct Values {
+  static constexpr int kDepth = 1;
+  static constexpr bool kAccumulates = true;
+  const std::byte* const* entries;
+  std::ptrdiff_t offset;
+  int steps;
+
+  OUTRIDER_INLINE const std::byte* line(int step, int first) const {
+    return entries[step] + offset + first * (kVectorBytes / kPerWord);
+  }
+  static OUTRIDER_INLINE Floats vector(const std::byte* line, int, int index) {
+    return unpack<kPerWord>(line + index / kPerWord * kVectorBytes, index % kPerWord);
+  }
+};
+
+struct Left {
+  const float* data;
+  std::ptrdiff_t stride;
+};
+
+// kRows by kVectors of the product, held in registers.
+template <int kRows, int kVectors, class Right>
+OUTRIDER_INLINE void multiply_tile(Left left, const Right& right, int first, const Matrix& out) {
+  Floats sums[kRows][kVectors];
+  OUTRIDER_UNROLL
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    const float* from = out.row(i / kVectors) + (first + i % kVectors) * kLanes;
+    sums[i / kVectors][i % kVectors] = Right::kAccumulates ? load(from) : Floats{};
+  }
+  const float* factors = left.data;
+  for (int step = 0; step < right.steps; ++step, factors += Right::kDepth) {
+    const std::byte* line = right.line(step, first);
+    OUTRIDER_UNROLL
+    for (int term = 0; term < Right::kDepth; ++term) {
+      OUTRIDER_UNROLL
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        Floats& sum = sums[i / kVectors][i % kVectors];
+        sum = mul_add(splat(factors[i / kVectors * left.stride + term]),
+                      Right::vector(line, term, i % kVectors), sum);
+      }
+    }
+  }
+  OUTRIDER_UNROLL
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    store(out.row(i / kVectors) + (first + i % kVectors) * kLanes,
+          sums[i / kVectors][i % kVectors]);
+  }
+}
+
+// kRows rows of the product from vector `first` on, in the widest tiles that the registers hold.
+template <int kRows, int kVectors = 8, class Right>
+void multiply_rows(Left left, Right right, Matrix out, int first = 0) {
+  if constexpr (kVectors == 2 || kRows * (kVectors + 1) + 2 <= kRegisters) {
+    for (; (first + kVectors) * kLanes <= out.cols; first += kVectors) {
+      multiply_tile<kRows, kVectors>(left, right, first, out);
+    }
+  }
+  if constexpr (kVectors > 2) {
+    if (first * kLanes < out.cols) multiply_rows<kRows, kVectors / 2>(left, right, out, first);
+  }
+}
+
+template <class Right>
+void multiply(Left left, const Right& right, Matrix out) {
+  while (out.rows > 0) {
+    // A remainder of one or two rows would leave the multipliers waiting for each other.
+    const int rows = out.rows == 6 || out.rows > 8 ? 6 : out.rows == 5 ? 3 : std::min(out.rows, 4);
+    if (rows == 6) multiply_rows<6>(left, right, out);
+    if (rows == 4) multiply_rows<4>(left, right, out);
+    if (rows == 3) multiply_rows<3>(left, right, out);
+    if (rows == 2) multiply_rows<2>(left, right, out);
+    if (rows == 1) multiply_rows<1>(left, right, out);
+    left.data += rows * left.stride;
+    out = out.row_range(rows, out.rows - rows);
+  }
+}
+
+}  // namespace
+
+void EntryBlock::configure(const CacheShape& shape, bool latent) {
+  bf16_ = shape.type == DType::kBF16;
+  const int element = bf16_ ? 2 : 4;
+  key_bytes_ = element * shape.key_width;
+  value_bytes_ = element * shape.value_width;
+  padded_key_bytes_ = element * round_up(shape.key_width, kStrip);
+  padded_entry_bytes_ = padded_key_bytes_ + element * round_up(shape.value_width, kStrip);
+  ragged_ = padded_entry_bytes_ != key_bytes_ + value_bytes_;
+  value_offset_ = latent ? 0 : padded_key_bytes_;
+  keys_ = key_scratch_.reserve<float>(padded_key_bytes_ / sizeof(float) * kBlock);
+}
+
+void EntryBlock::adopt(Range columns) {
+  if (ragged_) {
+    auto* copies = padded_scratch_.reserve<std::byte>(kBlock * padded_entry_bytes_);
+    for (int c = columns.begin; c < columns.end; ++c) {
+      std::byte* copy = copies + c * padded_entry_bytes_;
+      std::memset(copy, 0, padded_entry_bytes_);
+      std::memcpy(copy, entries_[c], key_bytes_);
+      std::memcpy(copy + padded_key_bytes_, entries_[c] + key_bytes_, value_bytes_);
+      entries_[c] = copy;
+    }
+  }
+  // Keys are transposed a whole vector at a time, so its other columns must be readable too.
+  for (int c = columns.begin; c % kLanes != 0; --c) entries_[c - 1] = entries_[c];
+  for (int c = columns.end; c % kLanes != 0; ++c) entries_[c] = entries_[c - 1];
+}
+
+void EntryBlock::transpose_keys(int first) {
+  const std::byte* from[kLanes];
+  std::memcpy(from, entries_ + first, sizeof from);
+  float* to = keys_ + first;
+  const int bytes = padded_key_bytes_;
+  for (int at = 0; at < bytes; at += kVectorBytes, to += kLanes * kBlock) {
+    Floats square[kLanes];
+    OUTRIDER_UNROLL
+    for (int i = 0; i < kLanes; ++i) square[i] = load(from[i] + at);
+    transpose(square);
+    OUTRIDER_UNROLL
+    for (int i = 0; i < kLanes; ++i) store(to + i * kBlock, square[i]);
+  }
+}
+
+void EntryBlock::score(Matrix queries, Range columns, float* scores) const {
+  if (columns.empty()) return;
+  const int first = columns.begin / kStrip * kStrip;
+  const Left left{queries.data, queries.stride};
+  const Matrix out{scores + first, queries.rows, round_up(columns.end, kStrip) - first, kBlock};
+  const int words = padded_key_bytes_ / 4;
+  if (bf16_) {
+    multiply(left, TransposedKeys<2>{keys_ + first, words}, out);
+  } else {
+    multiply(left, TransposedKeys<1>{keys_ + first, words}, out);
+  }
+}
+
+void EntryBlock::accumulate(const float* shares, Range columns, Matrix sums) const {
+  if (columns.empty()) return;
+  const Left left{shares + columns.begin, kBlock};
+  if (bf16_) {
+    multiply(left, Values<2>{entries_ + columns.begin, value_offset_, columns.size()}, sums);
+  } else {
+    multiply(left, Values<1>{entries_ + columns.begin, value_offset_, columns.size()}, sums);
+  }
+}
+
+OUTRIDER_SET_END
