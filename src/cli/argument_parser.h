@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "checkpoint/findings.h"
+
+namespace CLI {
+class App;
+}
+
+namespace outrider {
+
+// Declares a command's flags under one heading of its help. A reader is called for each value
+// given, in order; an Error that it throws becomes a finding about its flag.
+class FlagGroup {
+ public:
+  using Reader = std::function<void(const std::string&)>;
+
+  FlagGroup(CLI::App& command, std::string heading, Findings& verdicts)
+      : command_(&command), heading_(std::move(heading)), verdicts_(&verdicts) {}
+
+  FlagGroup under(std::string heading) const { return {*command_, std::move(heading), *verdicts_}; }
+
+  void positional(const char* name, const char* help, Reader read) const;
+  void value(const char* name, const char* type, const char* help, Reader read) const;
+  void values(const char* name, const char* type, const char* help, Reader read) const;  // a b c
+  void toggle(const char* names, const char* help, bool& on) const;  // "--x" or "--x,!--no-x"
+
+ private:
+  CLI::App* command_;
+  std::string heading_;
+  Findings* verdicts_;
+};
+
+// The program's subcommands. This is all that the rest of the program sees of CLI11.
+class ArgumentParser {
+ public:
+  struct Result {
+    std::string command;
+    std::string help;  // what to print instead of running, for --help and --version
+  };
+
+  // Faults of the command line are added to `verdicts`.
+  ArgumentParser(const std::string& summary, const std::string& footer, const std::string& version,
+                 Findings& verdicts);
+  ~ArgumentParser();
+
+  FlagGroup add_command(const std::string& name, const std::string& summary,
+                        const std::string& examples);
+  Result parse(std::span<const std::string> arguments);
+
+ private:
+  std::unique_ptr<CLI::App> app_;
+  Findings& verdicts_;
+};
+
+}  // namespace outrider

@@ -1,0 +1,107 @@
+#include "cli/bench/measure.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/stopwatch.h"
+#include "cli/running_request.h"
+
+namespace outrider {
+namespace {
+
+using InFlight = std::map<int, RunningRequest>;  // by index in the workload
+
+struct Progress {
+  bool reading_prompts = false;
+  std::size_t rounds = 0;
+};
+
+Progress progress_of(const InFlight& requests) {
+  Progress progress;
+  for (const auto& [index, request] : requests) {
+    for (const Output& output : request.outputs()) {
+      progress.reading_prompts |= output.tokens.empty();
+      progress.rounds += output.rounds.size();
+    }
+  }
+  return progress;
+}
+
+void timed_step(Engine& engine, const InFlight& requests, StepTimes& drafted) {
+  const Progress progress = progress_of(requests);
+  const EngineStatus before = engine.status();
+  engine.step();
+  if (progress.reading_prompts || progress_of(requests).rounds == progress.rounds) return;
+  const EngineStatus after = engine.status();
+  ++drafted.steps;
+  drafted.rows += after.step_rows - before.step_rows;
+  drafted.seconds.total += after.times.total - before.times.total;
+  drafted.seconds.target += after.times.target - before.times.target;
+  drafted.seconds.drafter += after.times.drafter - before.times.drafter;
+}
+
+void record(int index, const RunningRequest& finished, DecodingRun& run) {
+  for (const auto& prompt : finished.request().prompts) run.prompt_tokens += prompt.size();
+  for (const Output& output : finished.outputs()) {
+    for (const OutputToken& token : output.tokens) run.outputs[index].push_back(token.token);
+    run.tokens += output.tokens.size();
+    run.decoded_tokens += std::max<std::size_t>(output.tokens.size(), 1) - 1;
+    run.decode_seconds += output.ending->summary.decode_seconds;
+    run.tally.add(output.rounds);
+  }
+}
+
+}  // namespace
+
+DecodingRun time_decoding(Engine& engine, const Workload& workload, int concurrency) {
+  DecodingRun run;
+  run.outputs.resize(workload.size());
+  InFlight requests;
+  engine.forget();
+  const Stopwatch stopwatch;
+  for (int next = 0; next < workload.size() || !requests.empty();) {
+    for (; next < workload.size() && std::ssize(requests) < concurrency; ++next) {
+      requests.try_emplace(next, engine, workload.request(next));
+    }
+    timed_step(engine, requests, run.drafted_steps);
+    for (auto entry = requests.begin(); entry != requests.end();) {
+      if (entry->second.unfinished() > 0) {
+        ++entry;
+        continue;
+      }
+      entry->second.finish();
+      record(entry->first, entry->second, run);
+      entry = requests.erase(entry);
+    }
+  }
+  run.seconds = stopwatch.seconds();
+  return run;
+}
+
+RowCost time_prefill(Engine& engine, const ServedModel& model, int tokens, int repeats) {
+  std::vector<double> seconds;
+  for (int repeat = 0; repeat < repeats; ++repeat) {
+    Request request = fixed_length_request(model, random_tokens(model, tokens, repeat), 1);
+    engine.forget();
+    const Stopwatch stopwatch;
+    RunningRequest(engine, std::move(request)).finish();
+    seconds.push_back(stopwatch.seconds());
+  }
+  std::ranges::sort(seconds);
+  return {tokens, seconds[seconds.size() / 2]};
+}
+
+void warm_up(Engine& engine, const ServedModel& model) {
+  constexpr int kTokens = 2;
+  RunningRequest(engine, fixed_length_request(model, random_tokens(model, 1, 0), kTokens)).finish();
+}
+
+std::uint64_t peak_memory_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<std::uint64_t>(usage.ru_maxrss) * 1024;
+}
+
+}  // namespace outrider

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "base/token.h"
+#include "engine/engine.h"
+#include "request/speculation_tally.h"
+
+namespace outrider {
+
+// Sums over engine steps in which no prompt was being read.
+struct StepTimes {
+  std::uint64_t steps = 0;
+  std::uint64_t rows = 0;
+  EngineTimes seconds;
+};
+
+// One pass over the workload.
+struct DecodingRun {
+  std::vector<std::vector<Token>> outputs;
+  std::uint64_t prompt_tokens = 0;
+  std::uint64_t tokens = 0;
+  double seconds = 0;                // of the whole pass, prompts included
+  std::uint64_t decoded_tokens = 0;  // those after each output's first
+  double decode_seconds = 0;         // summed over the outputs
+  SpeculationTally tally;
+  StepTimes drafted_steps;  // the steps that verified a draft
+};
+
+struct RowCost {
+  int rows;
+  double seconds;
+};
+
+struct BenchResults {
+  std::string model;
+  std::string drafter;  // its method, or empty
+  std::string backend;
+  std::string prompt_source;
+  int concurrency = 1;
+  std::uint64_t weight_bytes = 0;  // the drafter's too
+  std::uint64_t bytes_read_per_token = 0;
+  std::uint64_t peak_memory_bytes = 0;
+
+  std::optional<DecodingRun> plain;
+  std::optional<DecodingRun> speculative;
+  std::optional<RowCost> prefill;
+  int context = 0;
+  std::vector<RowCost> row_costs;        // by rising rows, from 1
+  std::optional<double> read_bandwidth;  // bytes per second
+
+  bool outputs_differ() const {
+    return plain && speculative && plain->outputs != speculative->outputs;
+  }
+};
+
+// The figures that follow from the results, as `bench --json` writes them.
+Json bench_json(const BenchResults& results);
+
+// The same figures, for people.
+std::string bench_text(const Json& figures);
+
+}  // namespace outrider

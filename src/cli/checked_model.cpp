@@ -1,0 +1,154 @@
+#include "cli/checked_model.h"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/stopwatch.h"
+#include "cli/quantities.h"
+#include "ops/backend.h"
+
+namespace outrider {
+namespace {
+
+void check_placement(const Placement& placement, Findings& findings) {
+  if (placement.cuda) {
+    findings.error("", "--device", "this build has no CUDA back end", "use --device cpu");
+  }
+  const auto forbid = [&](bool asked, const char* flag) {
+    if (!asked) return;
+    findings.error("", flag, "this build runs one rank, on one machine",
+                   "remove the flag: one process uses every core");
+  };
+  forbid(placement.ranks > 1, "--tensor-parallel-size");
+  forbid(placement.nodes > 1, "--nnodes");
+  forbid(placement.node_rank > 0, "--node-rank");
+  forbid(placement.headless, "--headless");
+}
+
+// The text files are worth checking even if the model is too faulty to have limits.
+ModelLimits limits_of(const Deployment& deployment) {
+  constexpr int kUnknown = std::numeric_limits<int>::max();
+  if (!deployment.target_report()) return {kUnknown, kUnknown};
+  return {deployment.target_report()->vocabulary_size, deployment.engine_options().max_context};
+}
+
+// Hands out a checkpoint's small files, and hides those found damaged, so that another attempt to
+// load them gets past that fault to the next.
+class TextFiles {
+ public:
+  explicit TextFiles(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
+
+  std::optional<std::string> fetch(std::string_view name) {
+    std::optional<std::string> path = checkpoint_.fetch_file(name);
+    if (!path || damaged_.contains(*path)) return std::nullopt;
+    fetched_.insert(*path);
+    return path;
+  }
+
+  // The file that `message` is about, now hidden; empty if it names none.
+  std::string blame(std::string_view message) {
+    for (const std::string& path : fetched_) {
+      if (message.find(path) != std::string_view::npos && damaged_.insert(path).second) return path;
+    }
+    return "";
+  }
+
+  bool all_sound() const { return damaged_.empty(); }
+
+ private:
+  const Checkpoint& checkpoint_;
+  std::set<std::string> fetched_;
+  std::set<std::string> damaged_;
+};
+
+void report_missing_text(const TextCodec& codec, const std::string& model, Findings& findings) {
+  if (!codec.tokenizer) {
+    findings.warning(model, "tokenizer.json",
+                     "there is no tokenizer, so prompts must be token ids and replies have no text",
+                     "add tokenizer.json or tekken.json from the model that this was made from");
+  } else if (!codec.chat) {
+    findings.note(model, "chat_template", "there is no chat template, so only completions work",
+                  "give one with --chat-template");
+  }
+}
+
+}  // namespace
+
+CheckedModel::CheckedModel(const CommandLine& line)
+    : findings_(line.verdicts), deployment_(line.deployment) {
+  check_placement(line.placement, findings_);
+  for (const Finding& finding : deployment_.findings().all()) findings_.add(finding);
+  if (deployment_.checkpoint() != nullptr) check_text_files(line);
+}
+
+void CheckedModel::check_text_files(const CommandLine& line) {
+  const Checkpoint& checkpoint = *deployment_.checkpoint();
+  TextFiles files(checkpoint);
+  const FileFetcher fetch = [&](std::string_view name) { return files.fetch(name); };
+  while (!served_) {
+    try {
+      served_ = std::make_unique<ServedModel>(fetch, checkpoint.config(), limits_of(deployment_),
+                                              line.serving);
+    } catch (const UsageError&) {
+      if (files.all_sound()) throw;
+      return;  // a flag asks for the file that is hidden
+    } catch (const Error& error) {
+      std::string_view message = error.what();
+      const std::string file = files.blame(message);
+      if (file.empty()) {
+        if (files.all_sound()) findings_.error("", "", std::string(message), "");
+        return;
+      }
+      if (message.starts_with(file + ": ")) message.remove_prefix(file.size() + 2);
+      findings_.error(file, file.substr(file.rfind('/') + 1), std::string(message),
+                      "repair the file, or fetch it again");
+    }
+  }
+  if (files.all_sound()) {
+    report_missing_text(served_->codec(), line.deployment.model.name, findings_);
+  } else {
+    served_.reset();
+  }
+}
+
+const ServedModel& CheckedModel::require_sound() const {
+  log_findings(findings_);
+  if (const int errors = findings_.error_count()) {
+    fail("stopped before loading any weights: {} to fix", counted(errors, "error"));
+  }
+  return *served_;
+}
+
+void CheckedModel::load() {
+  const Stopwatch stopwatch;
+  deployment_.load();
+  const TargetReport& target = *deployment_.target_report();
+  std::string what = fmt::format("{} ({})", target.family, format_bytes(target.weight_bytes));
+  if (const auto& drafter = deployment_.drafter_report()) {
+    what += fmt::format(" and its {} drafter ({})", drafter->method,
+                        format_bytes(drafter->weight_bytes));
+  }
+  log::info("Loaded {} in {:.1f} s on {}, for a context of {} tokens", what, stopwatch.seconds(),
+            deployment_.backend().description(), deployment_.engine_options().max_context);
+}
+
+void log_findings(const Findings& findings) {
+  for (const Finding& finding : findings.all()) {
+    std::string line;
+    if (!finding.file.empty()) line += finding.file + ": ";
+    if (!finding.subject.empty() && !finding.file.ends_with(finding.subject)) {
+      line += finding.subject + ": ";
+    }
+    line += finding.message;
+    if (!finding.fix.empty()) line += ". Fix: " + finding.fix;
+    log::write(finding.severity == Severity::kError     ? log::Level::kError
+               : finding.severity == Severity::kWarning ? log::Level::kWarning
+                                                        : log::Level::kInfo,
+               line);
+  }
+}
+
+}  // namespace outrider

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "checkpoint/findings.h"
+#include "cli/deployment.h"
+#include "request/served_model.h"
+#include "server/options.h"
+
+namespace outrider {
+
+enum class Command : std::uint8_t { kGenerate, kChat, kServe, kCheck, kBench };
+
+struct Placement {
+  bool cuda = false;
+  int ranks = 1;
+  int nodes = 1;
+  int node_rank = 0;
+  std::string master_address;
+  int master_port = 0;
+  bool headless = false;
+};
+
+// Fields for the requests that a command makes or reads.
+struct RequestFlags {
+  std::optional<double> temperature;
+  std::optional<double> top_p;
+  std::optional<int> top_k;
+  std::optional<std::int64_t> seed;
+  std::optional<int> max_tokens;
+  std::optional<std::string> system;
+};
+
+struct GenerateFlags {
+  std::optional<std::string> prompt;
+  bool raw = false;
+  bool trace = false;
+};
+
+struct BenchParts {
+  bool plain = true;
+  bool speculative = true;
+  bool prefill = true;
+  bool rows = true;
+  bool bandwidth = true;
+};
+
+struct BenchFlags {
+  BenchParts parts;
+  int concurrency = 1;
+  std::optional<int> prompt_count;
+  std::optional<int> prompt_tokens;  // set: the prompts are this many random tokens
+  std::optional<int> prefill_tokens;
+  std::optional<int> context;
+  std::vector<int> rows;
+  int repeats = 3;
+};
+
+struct CommandLine {
+  // A note for each flag that is ignored and an error for each that is refused. With any error,
+  // the other members mean nothing.
+  Findings verdicts;
+  std::string help;  // if not empty, printing it is all that was asked for
+
+  Command command = Command::kCheck;
+  bool json = false;
+  std::string input;  // --input: a file of requests, "-" or empty
+  DeploymentOptions deployment;
+  Placement placement;
+  ServingOptions serving;
+  ServerOptions server;
+  RequestFlags request;
+  GenerateFlags generate;
+  BenchFlags bench;
+};
+
+// `arguments` follow the program's name. No file is touched.
+CommandLine parse_command_line(std::span<const std::string> arguments);
+
+}  // namespace outrider

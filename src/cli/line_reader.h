@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace outrider {
+
+constexpr std::size_t kMaxLineBytes = std::size_t{64} << 20;
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+
+// The lines of a file or pipe, a few at a time. Blank lines and byte-order marks are skipped.
+class LineReader {
+ public:
+  struct Line {
+    std::int64_t number = 0;
+    std::string text;  // without its ending, LF or CRLF
+    bool too_long = false;
+  };
+
+  // "-" is standard input. Every call throws an Error that names the file if it cannot be read.
+  explicit LineReader(const std::string& path, std::size_t max_line_bytes = kMaxLineBytes);
+  LineReader(const LineReader&) = delete;
+  LineReader& operator=(const LineReader&) = delete;
+  ~LineReader();
+
+  // Nothing at the end of the file.
+  std::optional<Line> next() { return read(/*wait=*/true); }
+  // Nothing, too, if the writer has not finished a line yet.
+  std::optional<Line> next_if_ready() { return read(/*wait=*/false); }
+
+  const std::string& name() const { return name_; }
+
+ private:
+  std::optional<Line> read(bool wait);
+  bool fill(bool wait);
+  std::optional<Line> finish_line();
+
+  std::string name_;
+  std::size_t max_line_bytes_;
+  int descriptor_;
+  bool ended_ = false;
+  std::string chunk_;  // read from the file, and taken up to `taken_`
+  std::size_t taken_ = 0;
+  Line line_{.number = 1};  // the one that is being put together
+};
+
+}  // namespace outrider

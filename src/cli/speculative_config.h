@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "checkpoint/findings.h"
+#include "cli/deployment.h"
+
+namespace outrider {
+
+struct SpeculationFlags {
+  std::string config;   // --speculative-config: a JSON object, or empty
+  std::string drafter;  // --drafter
+  DraftPolicy policy = DraftPolicy::kAuto;
+  bool no_suffix_drafts = false;
+  std::vector<int> taps;
+};
+
+// Sets the drafter and the speculation options of `options`, whose model is set already. Ignored
+// keys become notes; refused and contradictory ones become errors.
+void apply_speculation_flags(const SpeculationFlags& flags, DeploymentOptions& options,
+                             Findings& verdicts);
+
+}  // namespace outrider

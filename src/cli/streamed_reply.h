@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+
+#include "engine/engine.h"
+#include "request/output.h"
+#include "request/request.h"
+
+namespace outrider {
+
+// Runs a request of one choice until it ends or `interrupted` says so. The answer streams to
+// standard output; reasoning, and a last line with the speed, go to standard error.
+Output stream_reply(Engine& engine, Request request, const std::function<bool()>& interrupted);
+
+}  // namespace outrider
