@@ -64,7 +64,19 @@ class DraftRound {
   // The first call names every root. Nodes come in ascending order, each at most once, and after
   // their parents.
   virtual std::vector<std::span<const float>> expand(std::span<const NodeRef> nodes) = 0;
+
+  // For each node of the last call, the drafter's own estimate of the chance that its best child
+  // is accepted if the node is. Empty if it makes none: only DSpark has such a head.
+  virtual std::vector<float> confidences() { return {}; }
 };
+
+// Each row of a matrix of logits, as expand() returns them.
+inline std::vector<std::span<const float>> score_rows(Matrix logits) {
+  std::vector<std::span<const float>> rows;
+  rows.reserve(logits.rows);
+  for (int i = 0; i < logits.rows; ++i) rows.emplace_back(logits.row(i), logits.cols);
+  return rows;
+}
 
 // It cannot change the output, so it may be quantised, and it holds no state of its own.
 class Drafter {
