@@ -15,6 +15,12 @@ namespace outrider {
 // Text to tokens and back. Immutable once loaded, so any number of threads may share one.
 class Tokenizer {
  public:
+  // What add_special_tokens puts around a text.
+  struct Frame {
+    std::vector<Token> before;
+    std::vector<Token> after;
+  };
+
   virtual ~Tokenizer() = default;
 
   // With `add_special_tokens`, the result has what the model expects around a raw prompt (a BOS).
@@ -42,12 +48,6 @@ class Tokenizer {
   bool is_added(Token token) const { return is_special(token) || kind(token) == TokenKind::kAdded; }
 
  protected:
-  // What add_special_tokens puts around a text.
-  struct Frame {
-    std::vector<Token> before;
-    std::vector<Token> after;
-  };
-
   Tokenizer(Vocabulary vocabulary, Frame frame)
       : vocabulary_(std::move(vocabulary)), frame_(std::move(frame)) {}
 

@@ -8,6 +8,12 @@ namespace {
 bool is_continuation(char byte) { return (byte & 0xc0) == 0x80; }
 bool starts_a_sequence(unsigned char byte) { return byte >= 0xc2 && byte <= 0xf4; }
 
+Character last(std::string_view text) {
+  std::size_t start = text.size() - 1;
+  while (start > 0 && is_continuation(text[start])) --start;
+  return first(text.substr(start));
+}
+
 }  // namespace
 
 Character first(std::string_view text) {
@@ -28,12 +34,6 @@ Character first(std::string_view text) {
     high = 0xbf;
   }
   return {code, length, true};
-}
-
-Character last(std::string_view text) {
-  std::size_t start = text.size() - 1;
-  while (start > 0 && is_continuation(text[start])) --start;
-  return first(text.substr(start));
 }
 
 void append(std::string& text, char32_t code) {
@@ -79,6 +79,16 @@ bool is_white_space(char32_t code) {
   return (code >= 0x09 && code <= 0x0d) || code == 0x20 || code == 0x85 || code == 0xa0 ||
          code == 0x1680 || (code >= 0x2000 && code <= 0x200a) || code == 0x2028 || code == 0x2029 ||
          code == 0x202f || code == 0x205f || code == 0x3000;
+}
+
+std::string_view trim_start(std::string_view text, FunctionRef<bool(char32_t)> is_dropped) {
+  while (!text.empty() && is_dropped(first(text).code)) text.remove_prefix(first(text).length);
+  return text;
+}
+
+std::string_view trim_end(std::string_view text, FunctionRef<bool(char32_t)> is_dropped) {
+  while (!text.empty() && is_dropped(last(text).code)) text.remove_suffix(last(text).length);
+  return text;
 }
 
 std::string excerpt(std::string_view text) {

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/function_ref.h"
+
 namespace outrider::utf8 {
 
 constexpr char32_t kReplacement = 0xfffd;
@@ -16,8 +18,6 @@ struct Character {
 
 // The character at the start of `text`, which is not empty.
 Character first(std::string_view text);
-// The character at the end of `text`, which is valid and not empty.
-Character last(std::string_view text);
 
 void append(std::string& text, char32_t code);
 
@@ -31,6 +31,10 @@ std::size_t incomplete_suffix(std::string_view bytes);
 
 // Unicode's White_Space property.
 bool is_white_space(char32_t code);
+
+// `text` without the characters at one end for which `is_dropped` holds.
+std::string_view trim_start(std::string_view text, FunctionRef<bool(char32_t)> is_dropped);
+std::string_view trim_end(std::string_view text, FunctionRef<bool(char32_t)> is_dropped);
 
 // `text` cut to about 80 bytes, at a character's end, for quoting in an error.
 std::string excerpt(std::string_view text);
