@@ -6,7 +6,7 @@
 
 namespace outrider {
 
-class Fields;
+class Field;
 
 // What a request gets for the fields that it leaves out.
 struct GenerationDefaults {
@@ -15,9 +15,9 @@ struct GenerationDefaults {
   std::optional<int> max_tokens;
   std::optional<int> max_tokens_cap;  // binds requests that give their own, too
 
-  // These defaults under whichever of them `fields` sets: the temperature, truncation, penalties
+  // These defaults under whichever of them `object` sets: the temperature, truncation, penalties
   // and skip_special_tokens, which generation configs and requests spell alike.
-  GenerationDefaults overridden_by(const Fields& fields) const;
+  GenerationDefaults overridden_by(const Field& object) const;
 };
 
 }  // namespace outrider

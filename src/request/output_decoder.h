@@ -41,8 +41,8 @@ class OutputDecoder {
   Output take(JobUpdate update);
 
  private:
-  class Pipeline;
-  std::unique_ptr<Pipeline> pipeline_;
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace outrider

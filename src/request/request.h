@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/json_fwd.h"
@@ -14,6 +15,10 @@
 namespace outrider {
 
 constexpr int kMaxChoices = 1024;  // of one request: its prompts times `n`
+
+// From the least to the most.
+constexpr std::string_view kReasoningEfforts[] = {"none", "minimal", "low", "medium",
+                                                  "high", "xhigh",   "max"};
 
 // What a request asks to find in its reply, besides the text.
 struct ReplyOptions {

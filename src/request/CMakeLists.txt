@@ -1,0 +1,1 @@
+outrider_library(request USES engine grammar parsers text)

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <climits>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "base/json_fwd.h"
+#include "base/token.h"
+
+namespace outrider {
+
+// One field of a request is at fault.
+class FieldError : public Error {
+ public:
+  FieldError(std::string field, const std::string& message)
+      : Error(message), field_(std::move(field)) {}
+  const std::string& field() const { return field_; }
+
+ private:
+  std::string field_;
+};
+
+// A place in a JSON body, which may be absent; null counts as absent. Each reader gives nothing
+// for an absent field, and throws a FieldError for a value of another type or out of range.
+class Field {
+ public:
+  // The whole of `body`, which must be an object and outlive every Field taken from it.
+  explicit Field(const Json& body);
+
+  explicit operator bool() const { return value_ != nullptr; }
+  const Json* json() const { return value_; }
+  const std::string& path() const { return path_; }
+  bool is_string() const;
+  bool is_list() const;
+  bool is_object() const;
+
+  Field operator[](std::string_view key) const;
+  std::vector<Field> items(std::size_t most = SIZE_MAX) const;
+  std::vector<std::pair<std::string_view, Field>> members() const;
+  const Field& required() const;
+
+  std::optional<bool> boolean() const;
+  // A value past the range of int reads as its nearest end.
+  std::optional<int> integer(int least = INT_MIN, int most = INT_MAX) const;
+  std::optional<std::int64_t> wide_integer() const;  // modulo 2^64
+  std::optional<float> number(float least, float most) const;
+  std::optional<float> positive_number(float most) const;
+  std::optional<std::string> string() const;
+  std::optional<std::string> one_of(std::span<const std::string_view> words) const;
+  std::vector<Token> tokens(int vocabulary_size) const;
+
+  // "PATH: PROBLEM", and "PATH: expected WANTED, found VALUE".
+  [[noreturn]] void refuse(std::string_view problem) const;
+  [[noreturn]] void expected(std::string_view wanted) const;
+
+ private:
+  Field(const Json* value, std::string path);
+  Field item(std::size_t index) const;
+  Field member(std::string_view key, const Json* value) const;
+
+  const Json* value_;
+  std::string path_;
+};
+
+}  // namespace outrider

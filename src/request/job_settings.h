@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/token.h"
+#include "engine/job.h"
+#include "request/field.h"
+#include "request/output_decoder.h"
+#include "request/served_model.h"
+
+namespace outrider {
+
+// The fields that completion and chat requests share, and that every choice of a request obeys.
+struct JobSettings {
+  Sampling sampling;
+  std::optional<std::uint64_t> seed;
+  int choices = 1;                 // for each prompt
+  std::vector<Token> stop_tokens;  // the end tokens too, unless they are ignored
+  DecodingOptions decoding;
+  std::optional<int> thinking_budget;
+  std::string cache_salt;
+  int priority = 0;
+  int max_draft_depth = 0;
+};
+
+JobSettings read_job_settings(const ServedModel& model, const Field& body);
+
+}  // namespace outrider

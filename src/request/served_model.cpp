@@ -1,0 +1,131 @@
+#include "request/served_model.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text_file.h"
+#include "grammar/constraint_compiler.h"
+#include "request/field.h"
+
+namespace outrider {
+namespace {
+
+constexpr std::string_view kGenerationConfig = "generation_config.json";
+
+// One layer of generation settings; later layers override earlier ones.
+struct Settings {
+  std::string origin;
+  Json values;
+  bool gives_defaults;  // else only its end tokens count
+  bool caps_length;
+};
+
+std::vector<Settings> read_settings(const FileFetcher& fetch, const Json& config,
+                                    const ServingOptions& options) {
+  std::vector<Settings> layers;
+  const auto add_file = [&](const std::string& path, bool gives_defaults, bool caps_length) {
+    layers.push_back({path, parse_json(read_text_file(path), path), gives_defaults, caps_length});
+  };
+  layers.push_back({"config.json", config, false, false});
+  if (const auto text = config.find("text_config"); text != config.end() && text->is_object()) {
+    layers.push_back({"config.json: text_config", *text, false, false});
+  }
+  const std::string& source = options.generation_config;
+  if (const auto path = fetch(kGenerationConfig)) add_file(*path, source == "auto", false);
+  if (source != "auto" && source != "vllm") {
+    add_file(fmt::format("{}/{}", source, kGenerationConfig), true, true);
+  }
+  return layers;
+}
+
+void apply(const Settings& layer, GenerationDefaults& defaults, std::vector<Token>& end_tokens) {
+  try {
+    const Field values(layer.values);
+    const Field ids = values["eos_token_id"];
+    for (const Field& id : ids.is_list() ? ids.items() : std::vector{ids}) {
+      if (id) end_tokens.push_back(*id.integer());
+    }
+    if (!layer.gives_defaults) return;
+    defaults = defaults.overridden_by(values);
+    if (const auto length = values["max_new_tokens"].integer(1)) {
+      defaults.max_tokens = length;
+      if (layer.caps_length) defaults.max_tokens_cap = length;
+    }
+  } catch (const Error& error) {
+    fail("{}: {}", layer.origin, error.what());
+  }
+}
+
+void apply_overrides(const std::string& json, GenerationDefaults& defaults,
+                     std::vector<Token>& end_tokens) {
+  const std::string flag = "--override-generation-config";
+  try {
+    apply({flag, parse_json(json, flag), true, true}, defaults, end_tokens);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+}
+
+OutputFormat choose_output_format(const Json& config, const ChatEncoder* chat,
+                                  const ServingOptions& options) {
+  const auto type = config.find("model_type");
+  const OutputFormat own = default_output_format(
+      type != config.end() && type->is_string() ? type->get<std::string>() : "",
+      chat != nullptr ? chat->template_source() : "");
+  return {options.reasoning_format.value_or(own.reasoning),
+          options.tool_format.value_or(own.tools)};
+}
+
+}  // namespace
+
+ServedModel::ServedModel(const FileFetcher& fetch, const Json& config, ModelLimits limits,
+                         const ServingOptions& options)
+    : codec_(load_text_codec(fetch, options.text)),
+      limits_(limits),
+      output_format_(choose_output_format(config, codec_.chat.get(), options)),
+      max_logprobs_(options.max_logprobs < 0
+                        ? limits.vocabulary_size
+                        : std::min(options.max_logprobs, limits.vocabulary_size)) {
+  if (codec_.eos) end_tokens_.push_back(*codec_.eos);
+  for (const Settings& layer : read_settings(fetch, config, options)) {
+    apply(layer, defaults_, end_tokens_);
+  }
+  if (!options.generation_overrides.empty()) {
+    apply_overrides(options.generation_overrides, defaults_, end_tokens_);
+  }
+  std::erase_if(end_tokens_, [&](Token id) { return id < 0 || id >= limits.vocabulary_size; });
+  std::sort(end_tokens_.begin(), end_tokens_.end());
+  end_tokens_.erase(std::unique(end_tokens_.begin(), end_tokens_.end()), end_tokens_.end());
+
+  if (codec_.tokenizer) {
+    constraint_compiler_ =
+        std::make_unique<ConstraintCompiler>(*codec_.tokenizer, limits.vocabulary_size);
+  }
+}
+
+ServedModel::~ServedModel() = default;
+
+const Tokenizer& ServedModel::tokenizer_for(std::string_view field) const {
+  if (codec_.tokenizer) return *codec_.tokenizer;
+  throw FieldError(std::string(field),
+                   fmt::format("{}: text needs a tokenizer, and the model has no tokenizer.json or "
+                               "tekken.json; add one, or use token ids only",
+                               field));
+}
+
+const ChatEncoder& ServedModel::chat_encoder_for(std::string_view field) const {
+  tokenizer_for(field);
+  if (codec_.chat) return *codec_.chat;
+  throw FieldError(std::string(field),
+                   fmt::format("{}: the model has no chat template; start with --chat-template, "
+                               "or send a completion request with a `prompt`",
+                               field));
+}
+
+const ConstraintCompiler& ServedModel::constraint_compiler_for(std::string_view field) const {
+  tokenizer_for(field);
+  return *constraint_compiler_;
+}
+
+}  // namespace outrider
