@@ -1,3 +1,6 @@
+find_package(CURL REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(simdjson REQUIRED)
 
-outrider_library(checkpoint HOT USES base ops PRIVATE simdjson::simdjson)
+outrider_library(checkpoint HOT USES base ops
+  PRIVATE CURL::libcurl OpenSSL::Crypto simdjson::simdjson)

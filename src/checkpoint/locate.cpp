@@ -1,20 +1,15 @@
 #include "checkpoint/locate.h"
 
-#include <cstdlib>
 #include <filesystem>
 
 #include "checkpoint/formats/impostors.h"
+#include "checkpoint/hub/hub_repository.h"
+#include "checkpoint/hub/settings.h"
 
 namespace outrider {
 namespace {
 
 namespace fs = std::filesystem;
-
-// No shell expands the "~" of a path inside --speculative-config.
-std::string with_home(const std::string& path) {
-  const char* home = std::getenv("HOME");
-  return home != nullptr && path.starts_with("~/") ? home + path.substr(1) : path;
-}
 
 std::string clean_subfolder(std::string subfolder) {
   while (subfolder.ends_with('/')) subfolder.pop_back();
@@ -27,7 +22,7 @@ std::string clean_subfolder(std::string subfolder) {
 }  // namespace
 
 std::unique_ptr<Repository> locate(const CheckpointSource& source) {
-  const std::string path = with_home(source.name);
+  const std::string path = hub::expand_home(source.name);
   const std::string subfolder = clean_subfolder(source.subfolder);
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
@@ -41,6 +36,8 @@ std::unique_ptr<Repository> locate(const CheckpointSource& source) {
   if (error == std::errc::permission_denied) {
     throw Fault("cannot be opened: permission denied", "give this user the right to read it");
   }
+  if (hub::is_repository_name(path)) return hub::open_repository(path, source.revision, subfolder);
+  if (path.find("GGUF:") != std::string::npos) throw gguf_fault("names a GGUF file on the hub");
   throw Fault("is neither a folder nor a Hugging Face name",
               "check the path, or give a name of the form publisher/model");
 }

@@ -1,0 +1,1 @@
+outrider_test(checkpoint USES checkpoint)
