@@ -1,0 +1,1 @@
+"""Measures outrider beside llama.cpp. Run it with benchmarks/run.sh."""
