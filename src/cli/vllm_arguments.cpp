@@ -112,7 +112,7 @@ Flag split_flag(std::string_view argument) {
 // The JSON object {"a": {"b": value}} for the key a.b. A value that is not JSON is a string.
 std::string nest(const Flag& flag) {
   if (std::ranges::count(flag.key, '.') >= kMaxJsonDepth) {
-    fail<UsageError>("{}: the key is nested more than {} deep", flag.typed, kMaxJsonDepth);
+    fail<UsageError>("the key is nested more than {} deep", kMaxJsonDepth);
   }
   Json object;
   Json* leaf = &object;
@@ -157,10 +157,15 @@ class Translator {
   std::vector<std::string> run() {
     while (!rest_.empty() && rest_.front() != "--") {
       const std::string& argument = next();
-      if (looks_like_flag(argument)) {
-        translate(split_flag(argument));
-      } else {
+      if (!looks_like_flag(argument)) {
         result_.push_back(argument);
+        continue;
+      }
+      const Flag flag = split_flag(argument);
+      try {
+        translate(flag);
+      } catch (const UsageError& error) {
+        verdicts_.error("", flag.typed, error.what(), "");
       }
     }
     result_.insert(result_.end(), rest_.begin(), rest_.end());
@@ -176,9 +181,7 @@ class Translator {
 
   void read_value(Flag& flag, Takes takes) {
     if (takes == Takes::kNothing || flag.value) return;
-    if (rest_.empty() || looks_like_flag(rest_.front())) {
-      fail<UsageError>("{} needs a value", flag.typed);
-    }
+    if (rest_.empty() || looks_like_flag(rest_.front())) fail<UsageError>("needs a value");
     flag.value = next();
   }
 

@@ -20,7 +20,8 @@ Json run_json(const DecodingRun& run) {
           {"tokens", run.tokens},
           {"seconds", run.seconds},
           {"tokens_per_second", decode_speed(run)},
-          {"throughput", throughput(run)}};
+          {"throughput", throughput(run)},
+          {"token_ids", run.outputs}};
 }
 
 Json round_json(const StepTimes& times) {
