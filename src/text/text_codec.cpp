@@ -1,12 +1,141 @@
 #include "text/text_codec.h"
 
+#include <unistd.h>
+
+#include <utility>
+
 #include "base/error.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text_file.h"
 #include "text/bpe/hugging_face.h"
 #include "text/bpe/tekken.h"
+#include "text/chat/tekken_encoder.h"
+#include "text/chat/template_encoder.h"
+#include "text/jinja/operators.h"
 #include "text/utf8.h"
 
 namespace outrider {
 namespace {
+
+using chat::ChatTemplate;
+using chat::ChatTemplates;
+using jinja::Dict;
+using jinja::Value;
+
+// A JSON file of settings. An absent one is empty.
+struct Settings {
+  std::string path;
+  Dict entries;
+};
+
+Dict parse_object(std::string_view text, std::string_view origin) {
+  const Json json = parse_json(text, origin);
+  if (!json.is_object()) fail("{}: expected a JSON object, found {}", origin, json.type_name());
+  return Value::from_json(json).dict();
+}
+
+Settings read_settings(const FileFetcher& fetch, std::string_view name) {
+  const auto path = fetch(name);
+  return path ? Settings{*path, parse_object(read_text_file(*path), *path)} : Settings{};
+}
+
+Dict read_default_kwargs(const std::string& text) {
+  try {
+    return text.empty() ? Dict() : parse_object(text, "--default-chat-template-kwargs");
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+}
+
+// Adds bos_token, eos_token and the like, each of which is a string or {"content": string}.
+void read_named_tokens(const Settings& settings, Dict& tokens) {
+  for (const auto& [name, entry] : settings.entries) {
+    const Value text = entry.is_dict() ? subscript(entry, "content") : entry;
+    if (name.string().ends_with("_token") && text.is_string()) assign(tokens, name, text);
+  }
+}
+
+ChatTemplate template_from_file(const std::string& path) { return {read_text_file(path), path}; }
+
+ChatTemplate template_from_flag(const std::string& value) {
+  if (access(value.c_str(), F_OK) == 0) return template_from_file(value);
+  if (value.find('{') == std::string::npos) {
+    fail<UsageError>("--chat-template \"{}\" is neither a file nor a Jinja template", value);
+  }
+  return {value, "--chat-template"};
+}
+
+// `chat_template` is a string, or a list of {name, template}.
+std::optional<ChatTemplates> templates_in(const Settings& settings) {
+  const Value* entry = find_named(settings.entries, "chat_template");
+  if (!entry || entry->is_none()) return std::nullopt;
+  if (entry->is_string()) return ChatTemplates{{entry->string(), settings.path}};
+  std::optional<ChatTemplate> standard;
+  std::optional<ChatTemplate> tool_use;
+  const Value list = entry->is_list() ? *entry : jinja::List{*entry};
+  for (const Value& item : list.list()) {
+    const Value source = subscript(item, "template");
+    if (!source.is_string()) {
+      fail("{}: chat_template must be a string or a list of {{name, template}}", settings.path);
+    }
+    if (subscript(item, "name") == "default") standard.emplace(source.string(), settings.path);
+    if (subscript(item, "name") == "tool_use") tool_use.emplace(source.string(), settings.path);
+  }
+  if (!standard) return std::nullopt;
+  return ChatTemplates{std::move(*standard), std::move(tool_use)};
+}
+
+std::optional<ChatTemplates> find_templates(const FileFetcher& fetch, const TextOptions& options,
+                                            const Settings& tokenizer_config) {
+  if (options.chat_template) return ChatTemplates{template_from_flag(*options.chat_template)};
+  if (const auto path = fetch("chat_template.jinja")) {
+    ChatTemplates templates{template_from_file(*path)};
+    if (const auto other = fetch("additional_chat_templates/tool_use.jinja")) {
+      templates.tool_use = template_from_file(*other);
+    }
+    return templates;
+  }
+  auto templates = templates_in(read_settings(fetch, "chat_template.json"));
+  return templates ? std::move(templates) : templates_in(tokenizer_config);
+}
+
+TextCodec load_hugging_face_codec(const std::string& path, const FileFetcher& fetch,
+                                  const TextOptions& options, const Dict& default_kwargs) {
+  TextCodec codec{bpe::load_hugging_face(path)};
+  const Settings config = read_settings(fetch, "tokenizer_config.json");
+  Dict variables;
+  read_named_tokens(read_settings(fetch, "special_tokens_map.json"), variables);
+  read_named_tokens(config, variables);
+  if (const Value* eos = find_named(variables, "eos_token"))
+    codec.eos = codec.tokenizer->find(eos->string());
+  for (const auto& [name, value] : default_kwargs) assign(variables, name, value);
+  if (auto templates = find_templates(fetch, options, config)) {
+    codec.chat =
+        make_template_encoder(codec.tokenizer, std::move(*templates), std::move(variables));
+  }
+  return codec;
+}
+
+TextCodec load_tekken_codec(const std::string& path, const TextOptions& options,
+                            const Dict& default_kwargs) {
+  if (options.chat_template) {
+    fail<UsageError>(
+        "--chat-template cannot be used with {}, where text never gives a special token; drop the "
+        "flag",
+        path);
+  }
+  const bpe::Tekken tekken = bpe::load_tekken(path);
+  TextCodec codec{tekken.tokenizer, chat::make_tekken_encoder(tekken, default_kwargs),
+                  tekken.tokenizer->find("</s>")};
+  if (!codec.chat) {
+    log::warning(
+        "{}: chat needs format v13 or v15, not v{}; if the model has a tokenizer.json, use "
+        "--tokenizer-mode hf",
+        path, tekken.version);
+  }
+  return codec;
+}
 
 std::optional<std::string> find_tekken(const FileFetcher& fetch, TokenizerMode mode) {
   if (mode == TokenizerMode::kHuggingFace) return std::nullopt;
@@ -25,6 +154,20 @@ TokenizerMode tokenizer_mode_named(std::string_view name) {
   if (name == "mistral") return TokenizerMode::kMistral;
   fail<UsageError>("--tokenizer-mode is \"{}\"; expected auto, hf, glm5_next or mistral",
                    utf8::excerpt(name));
+}
+
+TextCodec load_text_codec(const FileFetcher& fetch, const TextOptions& options) {
+  const Dict default_kwargs = read_default_kwargs(options.default_template_kwargs);
+  TokenizerMode mode = options.tokenizer_mode;
+  if (mode == TokenizerMode::kAuto && options.chat_template && fetch("tokenizer.json")) {
+    mode = TokenizerMode::kHuggingFace;
+  }
+  if (const auto path = find_tekken(fetch, mode))
+    return load_tekken_codec(*path, options, default_kwargs);
+  if (const auto path = fetch("tokenizer.json")) {
+    return load_hugging_face_codec(*path, fetch, options, default_kwargs);
+  }
+  return {};
 }
 
 std::shared_ptr<const Tokenizer> load_tokenizer(const FileFetcher& fetch, TokenizerMode mode) {

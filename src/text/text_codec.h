@@ -16,7 +16,7 @@ namespace outrider {
 using FileFetcher = std::function<std::optional<std::string>(std::string_view name)>;
 
 enum class TokenizerMode {
-  kAuto,         // tekken.json if there is one, else tokenizer.json
+  kAuto,         // tekken.json if there is one and no template is given, else tokenizer.json
   kHuggingFace,  // tokenizer.json
   kMistral,      // tekken.json
 };

@@ -130,7 +130,6 @@ Tekken load_tekken(const std::string& path) {
   Tokenizer::Frame frame{.before = {*vocabulary.find("<s>")}};
   file.within("vocab", [&] { define_ordinary_tokens(file, config, vocabulary); });
   Tekken tekken{
-      path,
       std::make_shared<TekkenTokenizer>(std::move(vocabulary), std::move(frame), config.pattern),
       config.version};
   file.within("model_settings_builder",

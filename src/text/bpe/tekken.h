@@ -11,7 +11,6 @@ namespace outrider::bpe {
 
 // What Mistral's tekken.json holds.
 struct Tekken {
-  std::string path;
   std::shared_ptr<const Tokenizer> tokenizer;  // text never gives one of its special tokens
   int version = 0;                             // of the prompt format: 15 for "v15"
   std::vector<std::string> reasoning_efforts;

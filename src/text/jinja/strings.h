@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Python's string operations, on valid UTF-8. A negative `limit` means none.
+namespace outrider::jinja {
+
+// Random access to the characters of a text, which must outlive it.
+class Characters {
+ public:
+  explicit Characters(std::string_view text);
+  std::size_t size() const { return starts_.size() - 1; }
+  std::string_view operator[](std::size_t index) const {
+    return text_.substr(starts_[index], starts_[index + 1] - starts_[index]);
+  }
+
+ private:
+  std::string_view text_;
+  std::vector<std::uint32_t> starts_;
+};
+
+std::size_t count_characters(std::string_view text);
+
+bool is_space(char32_t code);
+bool is_printable(char32_t code);
+bool is_letter(char32_t code);
+bool is_digit(char32_t code);
+
+enum class Ends { kStart, kEnd, kBoth };
+
+// Removes white space, or the given characters.
+std::string_view strip(std::string_view text, Ends ends = Ends::kBoth,
+                       std::optional<std::string_view> characters = std::nullopt);
+
+// Without a separator, these split at runs of white space.
+std::vector<std::string_view> split(std::string_view text,
+                                    std::optional<std::string_view> separator,
+                                    std::int64_t limit = -1);
+std::vector<std::string_view> split_from_end(std::string_view text,
+                                             std::optional<std::string_view> separator,
+                                             std::int64_t limit);
+std::vector<std::string_view> split_lines(std::string_view text, bool keep_ends = false);
+
+std::string replace(std::string_view text, std::string_view from, std::string_view to,
+                    std::int64_t limit = -1);
+std::string repeat(std::string_view text, std::int64_t count);
+
+// Case changes one character into one, so "ß" does not become "SS".
+std::string upper(std::string_view text);
+std::string lower(std::string_view text);
+std::string capitalize(std::string_view text);
+// Capitalises each word. A word starts after any character for which `separates` holds.
+std::string title(std::string_view text, bool (*separates)(char32_t));
+
+}  // namespace outrider::jinja

@@ -1,0 +1,119 @@
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "fixtures.h"
+#include "support/errors.h"
+#include "support/files.h"
+#include "text/jinja/interpreter.h"
+#include "text/utf8.h"
+
+namespace outrider::testing {
+namespace {
+
+using ::testing::IsSubstring;
+
+std::string render(const std::string& source, const jinja::Dict& variables = {}) {
+  return jinja::render(jinja::parse(source), variables, 0);
+}
+
+void expect_error(const std::string& source, const char* message) {
+  EXPECT_PRED_FORMAT2(IsSubstring, message, error_of([&] { render(source); }))
+      << source.substr(0, 200);
+}
+
+std::string repeated(const std::string& text, int count) {
+  std::string result;
+  while (count-- > 0) result += text;
+  return result;
+}
+
+// Pairs of a template and what Python's Jinja renders from it.
+class Jinja : public ::testing::Test {
+ protected:
+  const Json file_ = read_json(conformance_path("../text/jinja_cases.json"));
+  const jinja::Dict variables_ = jinja::Value::from_json(file_["variables"]).dict();
+};
+
+TEST_F(Jinja, RendersAsPythonDoes) {
+  for (const Json& item : file_["cases"]) {
+    const auto source = item[0].get<std::string>();
+    std::string text;
+    EXPECT_EQ(error_of([&] { text = render(source, variables_); }), "no error") << source;
+    EXPECT_EQ(text, item[1].get<std::string>()) << source;
+  }
+}
+
+TEST_F(Jinja, GivesTextOrAnErrorForAnyMutation) {
+  std::mt19937 random(7);
+  const auto any_source = [&] {
+    return file_["cases"][random() % file_["cases"].size()][0].get<std::string>();
+  };
+  int rendered = 0;
+  for (int round = 0; round < 10000; ++round) {
+    std::string source = any_source();
+    const std::string donor = any_source();
+    const std::string graft = donor.substr(random() % donor.size(), random() % 6);
+    const std::size_t at = random() % source.size();
+    source.replace(at, round % 8 == 0 ? source.size() : random() % 4, graft);
+    error_of([&] {
+      EXPECT_TRUE(utf8::is_valid(render(source, variables_))) << source;
+      ++rendered;
+    });
+  }
+  EXPECT_GT(rendered, 500);
+}
+
+TEST_F(Jinja, RendersGenerationBlocks) {
+  EXPECT_EQ(render("a{% generation %}b{% endgeneration %}c"), "abc");
+}
+
+TEST_F(Jinja, PassesOnARejectionAsItIs) {
+  EXPECT_EQ(error_of([] { render("\n{{ raise_exception('No ' ~ 1) }}"); }), "No 1");
+}
+
+TEST_F(Jinja, NamesTheLineOfAFault) {
+  expect_error("\n\n{{ a b }}", "line 3: expected the end of the tag, found 'b'");
+  expect_error("{% if a %}\n{% endfor %}", "line 2: unexpected tag 'endfor'");
+  expect_error("{% for a in b %}", "expected 'endfor', but the template ends");
+  expect_error("\n{{ 'a }}\n\n", "line 2: the string is not closed");
+  expect_error("{% break %}", "unexpected tag 'break'");
+  expect_error("{% include 'other.jinja' %}", "unexpected tag 'include'");
+  expect_error("a\n{{ missing.key }}", "line 2: cannot read 'key' of an undefined value");
+  expect_error("{{ 'a' + none }}", "cannot apply '+' to a string and none");
+  expect_error("{{ '{}'|fromjson }}", "no filter is named 'fromjson'");
+  expect_error("{{ [].append(1) }}", "a list has no method 'append'");
+  expect_error("{% for a in none %}{% endfor %}", "expected something to loop over, found none");
+  expect_error("{{ 1 // 0 }}", "division by zero");
+  expect_error("{{ 9 ** 99 }}", "does not fit");
+}
+
+TEST_F(Jinja, LimitsTheSource) {
+  expect_error(std::string(2 << 20, 'a'), "larger than the limit");
+  expect_error("{{ " + repeated("(", 50000) + " }}", "nested more than");
+  expect_error("{{ " + repeated("not ", 50000) + "1 }}", "nested more than");
+  expect_error("{{ " + repeated("-", 50000) + "1 }}", "nested more than");
+  expect_error("{{ 1" + repeated("+1", 50000) + " }}", "nested more than");
+  expect_error(repeated("{% if 1 %}", 50000), "nested more than");
+}
+
+TEST_F(Jinja, LimitsWhatRenderingSpends) {
+  const auto iterate = [](const std::string& step) {
+    return "{% set n = namespace(x='ab') %}{% for i in range(9999) %}{% set n.x = " + step +
+           " %}{% endfor %}";
+  };
+  expect_error("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "nested more than");
+  expect_error(iterate("[n.x]"), "nested more than");
+  expect_error(iterate("[n.x, n.x]"), "a value is larger than");
+  expect_error(iterate("n.x + n.x"), "a text is larger than");
+  expect_error(iterate("n"), "cannot store a namespace");
+  expect_error("{{ 'a' * 999999999999 }}", "a text is larger than");
+  expect_error("{{ '%999999999d' % 1 }}", "too wide");
+  expect_error("{{ range(999999999999) }}", "more than 100000 items");
+  const std::string loop = "{% set x = 'a' * 1000000 %}{% for i in range(99999) %}";
+  expect_error(loop + "{{ x }}{% endfor %}", "a text is larger than");
+  expect_error(loop + "{{ x.startswith('b') }}{% endfor %}", "steps");
+}
+
+}  // namespace
+}  // namespace outrider::testing
