@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "backend/cpu/matmul/kernels.h"
 #include "base/thread_pool.h"
 #include "ops/backend.h"
 
@@ -13,11 +14,9 @@
 //                 width, and made by that namespace's `make_backend`, a BackendFactory.
 namespace outrider::cpu {
 
-struct MatmulKernels;
-
 struct BackendSetup {
   std::string kernel_set;
-  const MatmulKernels* matmul;
+  MatmulKernels matmul;
   Precision precision;
   int threads;
 };

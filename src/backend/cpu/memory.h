@@ -7,6 +7,7 @@
 namespace outrider::cpu {
 
 constexpr std::size_t kCacheLine = 64;
+constexpr int kPrefetchIntoL2 = 2;  // the last argument of __builtin_prefetch
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
 template <class Integer>

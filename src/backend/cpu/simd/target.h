@@ -36,6 +36,7 @@
 
 // Before a loop with a constant count, so that the arrays it indexes can live in registers.
 #define OUTRIDER_UNROLL OUTRIDER_PRAGMA(GCC unroll 32)
+#define OUTRIDER_KEEP_ROLLED OUTRIDER_PRAGMA(GCC unroll 1)
 
 #if defined(OUTRIDER_INTRINSICS)
 #include OUTRIDER_INTRINSICS  // tests put a model of the instructions here

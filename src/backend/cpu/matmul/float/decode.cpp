@@ -1,0 +1,86 @@
+#include "backend/cpu/matmul/float/formats.h"
+
+OUTRIDER_SET_BEGIN
+namespace {
+
+template <Encoding kEncoding>
+void decode_widened(const std::byte* unit, int cols, float* values) {
+  using Format = Widened<kEncoding>;
+  const Floats scale = load(unit);
+  const std::byte* codes = unit + Format::kGrouped * kVectorBytes;
+  for (int col = 0; col < cols; col += Format::kOperandsPerVector, codes += kVectorBytes) {
+    Floats operands[Format::kOperandsPerVector];
+    OUTRIDER_UNROLL
+    for (int i = 0; i < Format::kOperandsPerVector; ++i) {
+      operands[i] = Format::operand(codes, i);
+      if constexpr (Format::kGrouped) operands[i] *= scale;
+    }
+    OUTRIDER_UNROLL
+    for (int i = 0; i < Format::kOperandsPerVector; ++i) {
+      store(values + (col + i) * kLanes, operands[i]);
+    }
+  }
+}
+
+OUTRIDER_INLINE Floats twice_e2m1(Words code) {
+  // From 2 up, a code's magnitude is a float's exponent and first mantissa bit.
+  const Ints magnitude = as<Ints>(code & 7);
+  const Floats value = magnitude < 2 ? to_floats(magnitude) : as<Floats>((magnitude + 254) << 22);
+  return as<Floats>(as<Words>(value) | (code & 8) << 28);
+}
+
+template <Encoding kEncoding>
+void decode_nibbles(const std::byte* unit, int cols, float* values) {
+  const Words scales = code_vector(unit, 0);
+  for (int col = 0; col < cols; col += 8) {
+    Floats scale = as<Floats>(scales);
+    if (kEncoding == Encoding::kNvfp4) scale = half_nvfp4_scale(scales, col / kNvfp4GroupCols);
+    if (kEncoding == Encoding::kInt4Paired) scale = from_bf16_pair(scales, col / kBlockCols);
+    const Words codes = code_vector(unit, 1 + col / 8);
+    OUTRIDER_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      const Words code = codes >> (i % 4 * 8 + i / 4 * 4) & 15;
+      const Floats value =
+          kEncoding == Encoding::kNvfp4 ? twice_e2m1(code) : to_floats(as<Ints>(code) - 8);
+      store(values + (col + i) * kLanes, value * scale);
+    }
+  }
+}
+
+void decode_int8(const std::byte* unit, int /*cols*/, float* values) {
+  Floats rotated[kQuantizedUnitCols];
+  for (int col = 0; col < kQuantizedUnitCols; ++col) {
+    const Words code = code_vector(unit, 1 + col / 4) >> (col % 4 * 8) & 255;
+    rotated[col] = to_floats(as<Ints>(code) - 128);
+  }
+  hadamard_across(rotated);
+  const Floats scale = load(unit);
+  for (int col = 0; col < kQuantizedUnitCols; ++col) {
+    store(values + col * kLanes, rotated[col] * scale);
+  }
+}
+
+using UnitDecoder = void (*)(const std::byte* unit, int cols, float* values);
+
+constexpr UnitDecoder kDecoders[kEncodings] = {decode_widened<Encoding::kF32>,
+                                               decode_widened<Encoding::kF16>,
+                                               decode_widened<Encoding::kBF16>,
+                                               decode_widened<Encoding::kFp8>,
+                                               decode_widened<Encoding::kFp8Grouped>,
+                                               decode_nibbles<Encoding::kNvfp4>,
+                                               decode_nibbles<Encoding::kInt4>,
+                                               decode_nibbles<Encoding::kInt4Paired>,
+                                               decode_int8};
+
+}  // namespace
+
+void decode(const Layout& layout, const std::byte* units, int count, float* values) {
+  const UnitDecoder decode_unit = kDecoders[static_cast<int>(layout.encoding)];
+  const std::size_t unit_bytes = layout.unit_bytes();
+  for (int unit = 0; unit < count; ++unit) {
+    decode_unit(units + unit * unit_bytes, layout.unit_cols,
+                values + unit * layout.unit_cols * kLanes);
+  }
+}
+
+OUTRIDER_SET_END

@@ -1,0 +1,157 @@
+#include <cstring>
+
+#include "backend/cpu/matmul/integer/dots.h"
+#include "backend/cpu/matmul/integer/inputs.h"
+#include "backend/cpu/matmul/streams.h"
+
+OUTRIDER_SET_BEGIN
+namespace {
+
+// A Format takes a unit as groups of kGroupCols columns, each with one scale, and a group as quads:
+// four columns, as unsigned bytes that exceed the weights by kZero.
+
+struct Int8 {
+  using Dot = ByteDot;
+  static constexpr int kGroupCols = kQuantizedUnitCols;
+  static constexpr int kQuadsPerVector = 1;
+  static constexpr int kZero = kByteZero;
+  static constexpr bool kRotated = true;
+
+  static OUTRIDER_INLINE int groups(const Tile& /*tile*/) { return 1; }
+  static OUTRIDER_INLINE Words quad(const std::byte* codes, int i) { return code_vector(codes, i); }
+  static OUTRIDER_INLINE Floats scale(Words scales, int /*group*/) { return as<Floats>(scales); }
+};
+
+struct Int4 {
+  using Dot = NibbleDot;
+  static constexpr int kGroupCols = kBlockCols;
+  static constexpr int kQuadsPerVector = 2;
+  static constexpr int kZero = 8;
+  static constexpr bool kRotated = false;
+
+  static OUTRIDER_INLINE int groups(const Tile& tile) { return tile.unit_cols / kGroupCols; }
+  static OUTRIDER_INLINE Words quad(const std::byte* codes, int i) {
+    return code_vector(codes, i / 2) >> (i % 2 * 4) & 0x0f0f0f0f;
+  }
+  static OUTRIDER_INLINE Floats scale(Words scales, int /*group*/) { return as<Floats>(scales); }
+};
+
+struct Int4Paired : Int4 {
+  static OUTRIDER_INLINE Floats scale(Words scales, int group) {
+    return as<Floats>(scales >> (16 * group) << 16);
+  }
+};
+
+struct Nvfp4 : Int4 {
+  static constexpr int kGroupCols = kNvfp4GroupCols;
+  static constexpr int kZero = 12;
+
+  struct Table {
+    std::uint8_t bytes[kVectorBytes];
+  };
+  static constexpr Table kTable = [] {
+    Table table{};
+    for (int i = 0; i < kVectorBytes; ++i) table.bytes[i] = kTwiceE2M1[i % 16] + kZero;
+    return table;
+  }();
+
+  static OUTRIDER_INLINE int groups(const Tile& tile) { return tile.unit_cols / kGroupCols; }
+  static OUTRIDER_INLINE Words quad(const std::byte* codes, int i) {
+    return look_up(load<Words>(kTable.bytes), Int4::quad(codes, i));
+  }
+  static OUTRIDER_INLINE Floats scale(Words scales, int group) {
+    return half_nvfp4_scale(scales, group);
+  }
+};
+
+// A group is summed exactly, in registers. Its share is then added to the floats, which stay in L1.
+template <class Format>
+struct IntegerTile {
+  using Dot = typename Format::Dot;
+  using Block = InputBlock<Format>;
+  static constexpr int kStep = 4;  // quads in a turn of the inner loop
+
+  template <int kRows, int kPanels>
+  static void multiply(const Tile& tile) {
+    float* const sums = tile.sums;
+    if (!tile.resume) std::memset(sums, 0, sizeof(Floats) * kRows * kPanels);
+    Streams<kPanels> weights(tile);
+    const auto* in = reinterpret_cast<const Block*>(tile.in);
+    const int groups = Format::groups(tile);
+    for (int unit = tile.units; unit > 0; --unit) {
+      const Streams<kPanels> scales = weights;
+      weights.template advance<1>();
+      OUTRIDER_KEEP_ROLLED
+      for (int group = 0; group < groups; ++group, in += kRows) {
+        Ints dots[kRows][kPanels];
+        sum_group(weights, in, dots);
+        OUTRIDER_UNROLL
+        for (int panel = 0; panel < kPanels; ++panel) {
+          const Floats scale = Format::scale(load<Words>(scales[panel]), group);
+          OUTRIDER_UNROLL
+          for (int row = 0; row < kRows; ++row) {
+            const Ints dot = Dot::finish(dots[row][panel], broadcast<Ints>(&in[row].offset));
+            float* const sum = sums + (row * kPanels + panel) * kLanes;
+            store(sum, mul_add(to_floats(dot), scale * in[row].scale, load(sum)));
+          }
+        }
+      }
+    }
+  }
+
+  template <int kRows, int kPanels>
+  static OUTRIDER_INLINE void sum_group(Streams<kPanels>& weights, const Block* in,
+                                        Ints (&dots)[kRows][kPanels]) {
+    OUTRIDER_UNROLL
+    for (int i = 0; i < kRows * kPanels; ++i) {
+      dots[i / kPanels][i % kPanels] = Dot::start(broadcast<Ints>(&in[i / kPanels].offset));
+    }
+    OUTRIDER_KEEP_ROLLED
+    for (int col = 0; col < Format::kGroupCols; col += 4 * kStep) {
+      OUTRIDER_UNROLL
+      for (int i = 0; i < kStep; ++i) {
+        typename Dot::Weights quads[kPanels];
+        OUTRIDER_UNROLL
+        for (int panel = 0; panel < kPanels; ++panel) {
+          quads[panel] = Dot::unpack(Format::quad(weights[panel], i));
+        }
+        OUTRIDER_UNROLL
+        for (int j = 0; j < kRows * kPanels; ++j) {
+          Ints& dot = dots[j / kPanels][j % kPanels];
+          dot = Dot::add(dot, quads[j % kPanels], in[j / kPanels].codes + col + 4 * i);
+        }
+      }
+      weights.template advance<kStep / Format::kQuadsPerVector>();
+    }
+  }
+};
+
+#if defined(OUTRIDER_AVX512)
+constexpr int kWideRows = 4;
+constexpr int kMaxRows = 8;
+#elif defined(OUTRIDER_NEON)
+constexpr int kWideRows = 4;
+constexpr int kMaxRows = 4;
+#else
+constexpr int kWideRows = 1;
+constexpr int kMaxRows = 4;
+#endif
+
+template <class Format>
+constexpr Product kProduct =
+    make_product<IntegerTile<Format>, kWideRows, kMaxRows>(kRoundedInput<Format>);
+
+constexpr IntegerKernels list_kernels() {
+  IntegerKernels kernels{};
+  kernels.products[static_cast<int>(Encoding::kNvfp4)] = &kProduct<Nvfp4>;
+  kernels.products[static_cast<int>(Encoding::kInt4)] = &kProduct<Int4>;
+  kernels.products[static_cast<int>(Encoding::kInt4Paired)] = &kProduct<Int4Paired>;
+  kernels.products[static_cast<int>(Encoding::kInt8)] = &kProduct<Int8>;
+  return kernels;
+}
+
+}  // namespace
+
+constexpr IntegerKernels kIntegerKernels = list_kernels();
+
+OUTRIDER_SET_END

@@ -1,0 +1,192 @@
+#include "backend/cpu/weights/multiplication.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace outrider::cpu {
+namespace {
+
+inline int knob(const char* name, int value) {
+  const char* t = getenv(name);
+  return t ? atoi(t) : value;
+}
+const int kPrefetchBytes = knob("K_PF", 8 << 10);  // ahead of a single tile, over all its streams
+const int kPieceCols = 1024;
+const std::size_t kSliceInputBytes =
+    knob("K_IN", 256 << 10);  // stays in L2 for all the bands of a task
+const std::size_t kTaskBytes = knob("K_TASK", 128 << 10);
+const int kTasksPerThread = knob("K_TPT", 8);
+// From this many tiles on, input costs more to fetch than weights, and a task shares it.
+const int kManyTiles = knob("K_MANY", 6);
+const int kBandsSharingInput = knob("K_BANDS", 8);
+const int kCached = knob("K_L1", 0);
+
+const Product* rounding_product(const MatmulKernels& kernels, Encoding encoding) {
+  if (encoding == Encoding::kBF16) return kernels.bf16;
+  return kernels.integers != nullptr ? kernels.integers->products[static_cast<int>(encoding)]
+                                     : nullptr;
+}
+
+}  // namespace
+
+Multiplication::Multiplication(const Projection& projection, const MatmulKernels& kernels,
+                               int threads)
+    : projection_(projection),
+      weight_(&PackedWeight::of(*projection.weight)),
+      floats_(kernels.floats) {
+  const Layout& layout = weight_->layout();
+  const int rows = projection.in.rows;
+  product_ = rounding_product(kernels, layout.encoding);
+  decodes_ = false;
+  if (product_ == nullptr) {
+    product_ = floats_->products[static_cast<int>(layout.encoding)];
+    decodes_ =
+        product_ == nullptr || (code_bits(layout.encoding) < 16 && rows > product_->max_rows);
+    if (decodes_) product_ = floats_->products[static_cast<int>(Encoding::kF32)];
+  }
+  tiles_ = divide_up(rows, product_->max_rows);
+  streams_ = divide_up(rows, tiles_) <= product_->wide_rows ? kWideBand : kNarrowBand;
+  bands_ = divide_up(weight_->panels(), streams_);
+  tile_sums_ = product_->max_rows * streams_ * layout.lanes;
+  unit_row_bytes_ = layout.unit_cols / product_->input->block_cols * product_->input->block_bytes;
+  row_bytes_ = layout.units * unit_row_bytes_;
+
+  slice_units_ = layout.units;
+  int wanted_bands = kTaskBytes / (streams_ * layout.panel_bytes());
+  if (tiles_ > 1 || decodes_) {
+    const std::size_t unit_bytes =
+        decodes_ ? layout.unit_cols * layout.vector_bytes() : layout.unit_bytes();
+    const int fitting =
+        std::min((kCached ? kCached : product_->cached_bytes) / (streams_ * unit_bytes),
+                 kSliceInputBytes / (rows * unit_row_bytes_));
+    slice_units_ = divide_up(layout.units, divide_up(layout.units, std::max(fitting, 1)));
+    wanted_bands = tiles_ >= kManyTiles ? kBandsSharingInput : 1;
+  }
+  task_bands_ = std::max(1, std::min(wanted_bands, bands_ / (kTasksPerThread * threads)));
+}
+
+bool Multiplication::has_same_input(const Multiplication& other) const {
+  const Matrix& in = projection_.in;
+  const Matrix& theirs = other.projection_.in;
+  return in.data == theirs.data && in.rows == theirs.rows && in.cols == theirs.cols &&
+         in.stride == theirs.stride && product_->input == other.product_->input &&
+         tiles_ == other.tiles_ && row_bytes_ == other.row_bytes_ &&
+         weight_->column_scales().empty() && other.weight_->column_scales().empty();
+}
+
+int Multiplication::input_pieces() const {
+  return tiles_ * divide_up(weight_->layout().padded_cols(), kPieceCols);
+}
+
+void Multiplication::prepare_input(int piece) const {
+  const InputFormat& format = *product_->input;
+  const int tile = piece % tiles_;
+  const int first_col = piece / tiles_ * kPieceCols;
+  const int padded = std::min(kPieceCols, weight_->layout().padded_cols() - first_col);
+  const int cols = std::min(kPieceCols, projection_.in.cols - first_col);
+  const std::vector<float>& scales = weight_->column_scales();
+  const int first = first_row(tile);
+  const int rows = first_row(tile + 1) - first;
+  const std::ptrdiff_t stride = rows * format.block_bytes;
+  std::byte* const out = input_ + first * row_bytes_ + first_col / format.block_cols * stride;
+  for (int row = 0; row < rows; ++row) {
+    const float* in = projection_.in.row(first + row) + first_col;
+    alignas(kCacheLine) float copy[kPieceCols];
+    if (!scales.empty() || cols < padded) {
+      if (scales.empty()) {
+        std::copy_n(in, cols, copy);
+      } else {
+        for (int col = 0; col < cols; ++col) copy[col] = in[col] * scales[first_col + col];
+      }
+      std::fill(copy + cols, copy + padded, 0.0F);
+      in = copy;
+    }
+    format.prepare(in, padded / format.block_cols, out + row * format.block_bytes, stride);
+  }
+}
+
+void Multiplication::run(int task, Scratch& scratch) const {
+  const Layout& layout = weight_->layout();
+  const int first_band = task * task_bands_;
+  const int end_band = std::min(first_band + task_bands_, bands_);
+  const std::size_t band_sums = tiles_ * tile_sums_;
+  const std::size_t decoded_count =
+      decodes_ ? streams_ * slice_units_ * layout.unit_cols * layout.lanes : 0;
+  float* const decoded = scratch.reserve<float>(decoded_count + task_bands_ * band_sums);
+  float* const sums = decoded + decoded_count;
+  const bool sliced = slice_units_ < layout.units;
+  if (product_->enter != nullptr) product_->enter();
+  for (int unit = 0; unit < layout.units; unit += slice_units_) {
+    for (int band = first_band; band < end_band; ++band) {
+      Slice next{band + 1, unit};
+      if (next.band == end_band) {
+        const bool last = unit + slice_units_ >= layout.units;
+        next = last ? Slice{end_band, 0} : Slice{first_band, unit + slice_units_};
+      }
+      multiply({band, unit}, next, sums + (sliced ? band - first_band : 0) * band_sums, decoded);
+    }
+  }
+  if (product_->leave != nullptr) product_->leave();
+}
+
+// Streams that run out of panels repeat the last one.
+const std::byte* Multiplication::start_of(Slice slice, int stream) const {
+  const int panel = std::min(panel_of(slice.band, stream), weight_->panels() - 1);
+  return weight_->panel(panel) + weight_->layout().unit_offset(slice.first_unit);
+}
+
+void Multiplication::multiply(Slice slice, Slice next, float* sums, float* decoded) const {
+  const Layout& layout = weight_->layout();
+  const int units = std::min(slice_units_, layout.units - slice.first_unit);
+  const bool streaming = tiles_ == 1 && !decodes_;
+  const std::size_t share = divide_up<std::size_t>(slice_units_ * layout.unit_bytes(), tiles_);
+  std::size_t bytes_read = units * layout.unit_bytes();
+  Tile tile{.units = units, .unit_cols = layout.unit_cols, .resume = slice.first_unit > 0};
+  for (int stream = 0; stream < streams_; ++stream) {
+    tile.weights[stream] = start_of(slice, stream);
+    tile.ahead[stream] =
+        streaming ? tile.weights[stream] + kPrefetchBytes / streams_ : start_of(next, stream);
+  }
+  if (decodes_) {
+    const int count = units * layout.unit_cols * layout.lanes;
+    for (int stream = 0; stream < streams_; ++stream) {
+      floats_->decode(layout, tile.weights[stream], units, decoded + stream * count);
+      tile.weights[stream] = reinterpret_cast<const std::byte*>(decoded + stream * count);
+    }
+    tile.units = units * layout.unit_cols / kBlockCols;
+    tile.unit_cols = kBlockCols;
+    bytes_read = count * sizeof(float);
+  }
+  tile.pace =
+      streaming ? kFullPace : std::min<int>(kFullPace, divide_up(share * kFullPace, bytes_read));
+  const TileKernel* const kernels = streams_ == kWideBand ? product_->wide : product_->narrow;
+  for (int index = 0, first = 0; index < tiles_; ++index, first += tile.rows) {
+    tile.rows = first_row(index + 1) - first;
+    tile.in = input_ + first * row_bytes_ + slice.first_unit * tile.rows * unit_row_bytes_;
+    tile.sums = sums + index * tile_sums_;
+    kernels[tile.rows](tile);
+    if (slice.first_unit + units == layout.units) finish(slice.band, index, tile.sums);
+    for (int stream = 0; stream < streams_; ++stream) tile.ahead[stream] += share;
+  }
+}
+
+void Multiplication::finish(int band, int tile, const float* sums) const {
+  const int lanes = floats_->lanes;
+  const int first = first_row(tile);
+  const Matrix out = projection_.out.row_range(first, first_row(tile + 1) - first);
+  for (int stream = 0; stream < streams_; ++stream) {
+    const int panel = panel_of(band, stream);
+    if (panel >= weight_->panels()) break;
+    const int col = panel * lanes;
+    floats_->finish({.sums = sums + stream * lanes,
+                     .sums_stride = streams_ * lanes,
+                     .scales = weight_->panel(panel),
+                     .bias = projection_.bias != nullptr ? projection_.bias + col : nullptr,
+                     .out = out.columns(col, std::min(lanes, out.cols - col)),
+                     .accumulate = projection_.accumulate});
+  }
+}
+
+}  // namespace outrider::cpu

@@ -1,0 +1,115 @@
+#include "backend/cpu/weights/pack.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "backend/cpu/weights/packed_weight.h"
+#include "backend/cpu/weights/transpose.h"
+#include "base/error.h"
+
+namespace outrider::cpu {
+namespace {
+
+constexpr int kSampledRows = 256;
+constexpr float kMaxColumnScale = 8;
+
+// Rounds a stored matrix to fewer bits, a panel at a time.
+class Quantizer {
+ public:
+  Quantizer(Workshop& workshop, const StoredMatrix& stored, Encoding encoding)
+      : workshop_(workshop),
+        kernels_(*workshop.kernels.floats),
+        stored_(stored),
+        exact_(exact_layout(stored, kernels_.lanes)),
+        layout_{encoding, kernels_.lanes, kQuantizedUnitCols,
+                divide_up(stored.cols, kQuantizedUnitCols)} {}
+
+  std::unique_ptr<Weight> run(WeightArena& arena) {
+    std::vector<float> scales;
+    if (layout_.encoding == Encoding::kInt4Paired) scales = column_scales();
+    std::vector<float> factors(layout_.padded_cols(), 1);
+    for (std::size_t col = 0; col < scales.size(); ++col) factors[col] = 1 / scales[col];
+    auto weight = std::make_unique<PackedWeight>(stored_.rows, stored_.cols, layout_,
+                                                 std::move(scales), arena);
+    workshop_.pool.for_each(weight->panels(), [&](int index, int thread) {
+      const Decoded panel = decode(index, thread);
+      std::memcpy(weight->panel(index), panel.row_scales, layout_.vector_bytes());
+      kernels_.quantize(layout_, panel.values, factors.data(),
+                        weight->panel(index) + layout_.unit_offset(0));
+    });
+    return weight;
+  }
+
+ private:
+  struct Decoded {
+    const std::byte* row_scales;
+    const float* values;
+  };
+
+  Decoded decode(int panel, int thread) {
+    const std::size_t cols = std::max(exact_.padded_cols(), layout_.padded_cols());
+    const std::size_t count = cols * layout_.lanes;
+    float* const values =
+        workshop_.scratch[thread].reserve<float>(count + exact_.panel_bytes() / sizeof(float));
+    auto* const packed = reinterpret_cast<std::byte*>(values + count);
+    transpose_panel(stored_, exact_, panel, packed);
+    kernels_.decode(exact_, packed + exact_.unit_offset(0), exact_.units, values);
+    std::fill(values + std::size_t{1} * stored_.cols * layout_.lanes, values + count, 0.0F);
+    return {packed, values};
+  }
+
+  // The typical size of each column. Training gives small weights to large inputs, so a step that
+  // suits a group's large columns does most harm to its small ones. Evening them out needs no
+  // calibration text, and takes about a quarter off the divergence at four bits.
+  std::vector<float> column_scales() {
+    const int cols = stored_.cols;
+    const int panels = divide_up(stored_.rows, layout_.lanes);
+    const int samples = std::min(panels, kSampledRows / layout_.lanes);
+    std::vector<float> energy(std::size_t{1} * samples * cols);
+    workshop_.pool.for_each(samples, [&](int sample, int thread) {
+      kernels_.weigh_columns(decode(sample * panels / samples, thread).values, cols,
+                             &energy[std::size_t{1} * sample * cols]);
+    });
+    const float mean = static_cast<float>(std::min(samples * layout_.lanes, stored_.rows)) / cols;
+    std::vector<float> scales(cols);
+    for (int sample = 0; sample < samples; ++sample) {
+      for (int col = 0; col < cols; ++col) scales[col] += energy[sample * cols + col];
+    }
+    for (float& scale : scales) {
+      scale =
+          scale > 0 ? std::clamp(std::sqrt(scale / mean), 1 / kMaxColumnScale, kMaxColumnScale) : 1;
+    }
+    return scales;
+  }
+
+  Workshop& workshop_;
+  const FloatKernels& kernels_;
+  const StoredMatrix& stored_;
+  Layout exact_;
+  Layout layout_;
+};
+
+}  // namespace
+
+std::unique_ptr<Weight> pack_weight(Workshop& workshop, WeightArena& arena,
+                                    const StoredMatrix& stored, Quantization quantization) {
+  OUTRIDER_ASSERT(stored.rows > 0 && stored.cols > 0);
+  if (quantization != Quantization::kNone) {
+    const Encoding encoding =
+        quantization == Quantization::kInt8 ? Encoding::kInt8 : Encoding::kInt4Paired;
+    if (code_bits(encoding) < bits_of(stored.format)) {
+      return Quantizer(workshop, stored, encoding).run(arena);
+    }
+  }
+  const Layout layout = exact_layout(stored, workshop.kernels.floats->lanes);
+  auto weight =
+      std::make_unique<PackedWeight>(stored.rows, stored.cols, layout, std::vector<float>{}, arena);
+  workshop.pool.for_each(weight->panels(), [&](int panel, int /*thread*/) {
+    transpose_panel(stored, layout, panel, weight->panel(panel));
+  });
+  return weight;
+}
+
+}  // namespace outrider::cpu

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+#include "backend/cpu/matmul/kernels.h"
+#include "backend/cpu/memory.h"
+#include "backend/cpu/weights/layout.h"
+#include "ops/weight.h"
+
+namespace outrider::cpu {
+
+// W[i, j] = decoded code * the scale of row i * column_scales[j], if there are any.
+class PackedWeight final : public Weight {
+ public:
+  PackedWeight(int rows, int cols, const Layout& layout, std::vector<float> column_scales,
+               WeightArena& arena);
+
+  // Only the back end that packed a weight is ever given it.
+  static const PackedWeight& of(const Weight& weight) {
+    return static_cast<const PackedWeight&>(weight);
+  }
+
+  std::size_t bytes() const override;
+
+  const Layout& layout() const { return layout_; }
+  int panels() const { return panels_; }
+  std::byte* panel(int index) const { return data_.get() + index * panel_bytes_; }
+  const std::vector<float>& column_scales() const { return column_scales_; }
+
+  void read_row(const FloatKernels& kernels, int row, Scratch& scratch, float* out) const;
+
+ private:
+  Layout layout_;
+  int panels_;
+  std::size_t panel_bytes_;
+  Buffer data_;
+  std::vector<float> column_scales_;
+};
+
+}  // namespace outrider::cpu
