@@ -1,0 +1,15 @@
+find_package(Boost 1.81 CONFIG REQUIRED)
+
+outrider_library(server USES request PRIVATE Boost::headers)
+target_compile_definitions(outrider_server PRIVATE OUTRIDER_VERSION="${PROJECT_VERSION}")
+
+# The page is served as one document, from inside the program.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+  page/index.html page/style.css page/chat.js)
+file(READ page/index.html PAGE)
+file(READ page/style.css style)
+file(READ page/chat.js script)
+string(REPLACE [[<link rel="stylesheet" href="style.css">]] "<style>\n${style}</style>" PAGE "${PAGE}")
+string(REPLACE [[<script src="chat.js">]] "<script>\n${script}" PAGE "${PAGE}")
+configure_file(page/page.cpp.in page.cpp @ONLY)
+target_sources(outrider_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page.cpp)

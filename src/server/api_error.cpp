@@ -1,0 +1,68 @@
+#include "server/api_error.h"
+
+#include "base/json.h"
+#include "base/log.h"
+#include "request/field.h"
+
+namespace outrider {
+namespace {
+
+struct ErrorTypes {
+  const char* openai;
+  const char* anthropic;
+};
+
+ErrorTypes types_of(int status) {
+  switch (status) {
+    case 403:
+      return {"PermissionDeniedError", "permission_error"};
+    case 404:
+      return {"NotFoundError", "not_found_error"};
+    case 413:
+      return {"BadRequestError", "request_too_large"};
+    case 500:
+      return {"InternalServerError", "api_error"};
+    case 503:
+      return {"ServiceUnavailableError", "overloaded_error"};
+    default:
+      return {"BadRequestError", "invalid_request_error"};
+  }
+}
+
+}  // namespace
+
+ApiError ApiError::malformed(const std::string& message) {
+  ApiError error(400, message);
+  error.malformed_ = true;
+  return error;
+}
+
+ApiError ApiError::current() {
+  try {
+    throw;
+  } catch (const ApiError& error) {
+    return error;
+  } catch (const FieldError& error) {
+    return {400, error.what(), error.field()};
+  } catch (const Error& error) {
+    return {400, error.what()};
+  } catch (const std::exception& error) {
+    log::error("A request failed: {}", error.what());
+    return {500, "internal error; the server's log has the cause"};
+  }
+}
+
+Json ApiError::as_openai() const {
+  return {{"error",
+           {{"message", what()},
+            {"type", malformed_ ? "Bad Request" : types_of(status_).openai},
+            {"param", field_.empty() ? Json() : Json(field_)},
+            {"code", status_}}}};
+}
+
+Json ApiError::as_anthropic() const {
+  return {{"type", "error"},
+          {"error", {{"type", types_of(status_).anthropic}, {"message", what()}}}};
+}
+
+}  // namespace outrider

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "server/engine_thread.h"
+#include "server/http.h"
+#include "server/reply.h"
+
+namespace outrider {
+
+// Runs the reply's jobs and answers the client, whole or as a stream, with `headers` added. If the
+// client goes, the jobs are aborted. Throws only while nothing has been sent.
+void generate(EngineThread& engine, Reply& reply, ReplyWriter& writer, Exchange& exchange,
+              HttpHeaders headers);
+
+}  // namespace outrider

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace outrider {
+
+using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
+
+struct HttpRequest {
+  std::string method;   // HEAD reads as GET
+  std::string path;     // without its query
+  HttpHeaders headers;  // names are in lower case
+  std::string body;
+
+  // Empty if absent.
+  std::string_view header(std::string_view name) const {
+    for (const auto& [key, value] : headers) {
+      if (key == name) return value;
+    }
+    return {};
+  }
+};
+
+struct HttpResponse {
+  int status = 200;
+  HttpHeaders headers;
+  std::string body;
+};
+
+// The way back to one request's client: either respond(), or a stream from begin to end. No call
+// waits for the client, and none fails if it has gone.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+
+  virtual void respond(HttpResponse response) = 0;
+  virtual void begin_stream(HttpResponse start) = 0;
+  virtual void write(std::string text) = 0;
+  virtual void end_stream() = 0;
+
+  // Stopped once the client has gone, or has been dropped.
+  virtual std::stop_token client() const = 0;
+};
+
+// What an HttpServer serves.
+class HttpService {
+ public:
+  virtual ~HttpService() = default;
+
+  // Sees each request before its body is read, on the network's thread, so it must be quick.
+  // Gives the response if the head decides it.
+  virtual std::optional<HttpResponse> screen(const HttpRequest& head) = 0;
+
+  // Answers any other request, on a thread of that request's own. It throws nothing.
+  virtual void serve(HttpRequest request, Exchange& exchange) = 0;
+
+  // The response to a request that the server itself turns away. `head` may be empty.
+  virtual HttpResponse refusal(const HttpRequest& head, int status, std::string message) = 0;
+};
+
+}  // namespace outrider

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "base/json_fwd.h"
+#include "request/served_model.h"
+
+// The routes that need the tokenizer but not the engine: a body in, a body out.
+namespace outrider {
+
+Json tokenize(const ServedModel& model, const Json& body);
+Json detokenize(const ServedModel& model, const Json& body);
+Json count_message_tokens(const ServedModel& model, const Json& body);
+
+}  // namespace outrider
