@@ -137,8 +137,9 @@ void EntryBlock::adopt(Range columns) {
     }
   }
   // Keys are transposed a whole vector at a time, so its other columns must be readable too.
-  for (int c = columns.begin; c % kLanes != 0; --c) entries_[c - 1] = entries_[c];
-  for (int c = columns.end; c % kLanes != 0; ++c) entries_[c] = entries_[c - 1];
+  const std::byte* any = entries_[columns.begin];
+  std::fill(entries_ + columns.begin / kLanes * kLanes, entries_ + columns.begin, any);
+  std::fill(entries_ + columns.end, entries_ + round_up(columns.end, kLanes), any);
 }
 
 void EntryBlock::transpose_keys(int first) {
