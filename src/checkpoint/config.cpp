@@ -1,5 +1,6 @@
 #include "checkpoint/config.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -11,6 +12,10 @@ namespace outrider {
 namespace {
 
 constexpr std::string_view kRestore = "restore the published value, or set it with --hf-overrides";
+
+std::string whole_number_up_to(int most) {
+  return fmt::format("a whole number from 1 to {}", most);
+}
 
 std::string quote(const Json& value) {
   constexpr std::size_t kMaxQuoted = 80;
@@ -114,6 +119,13 @@ const Json* Config::find(std::string_view key) const {
   return nullptr;
 }
 
+bool Config::lacks_a_count() const {
+  const std::string start = "expected " + whole_number_up_to(kMaxCount) + ",";
+  return std::ranges::any_of(findings_->all(), [&](const Finding& finding) {
+    return finding.file == file_ && finding.message.starts_with(start);
+  });
+}
+
 bool Config::empty() const {
   return scopes_.front().object == nullptr || scopes_.front().object->empty();
 }
@@ -150,7 +162,7 @@ int Config::bounded(std::string_view key, std::optional<int> fallback, int most)
   if (value == nullptr && fallback) return *fallback;
   const int found = value ? as_integer(*value).value_or(0) : 0;
   if (found >= 1 && found <= most) return found;
-  mistyped(key, fmt::format("a whole number from 1 to {}", most));
+  mistyped(key, whole_number_up_to(most));
   return kUnknownSize;
 }
 

@@ -55,6 +55,8 @@ class Config {
   // Refuses a setting that is understood but not implemented, quoting its value.
   void refuse_if(bool condition, std::string_view key) const;
 
+  // Whether any reading of this file by count() has failed.
+  bool lacks_a_count() const;
   Findings& findings() const { return *findings_; }
 
  private:

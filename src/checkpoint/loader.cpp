@@ -100,7 +100,7 @@ auto load_order(const PlannedMatrix* planned) {
 
 }  // namespace
 
-void load_weights(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded) {
+void load_vectors(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded) {
   for (PlannedVector& planned : plan.vectors) {
     planned.buffer = planned.vocabulary > 0
                          ? upload(backend, read_tokens(planned, *plan.checkpoint))
@@ -108,7 +108,9 @@ void load_weights(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)>
     if (planned.tensor) plan.checkpoint->done_reading(plan.checkpoint->bytes_of(*planned.tensor));
     on_loaded(planned.size * sizeof(float));
   }
+}
 
+void load_matrices(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded) {
   std::vector<PlannedMatrix*> queue;
   for (PlannedMatrix& planned : plan.matrices) {
     if (planned.is_shared()) {

@@ -8,9 +8,12 @@
 
 namespace outrider {
 
-// Reads a faultless plan's weights from its mapped checkpoint into the back end. File pages are
-// given back as they are packed, so memory peaks near the size of the weights. Plans that lend to
-// this one are loaded first. `on_loaded` hears of each part of Plan::totals().bytes.
-void load_weights(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded);
+// Read a faultless plan's weights from its mapped checkpoint into the back end. `on_loaded` hears
+// of each part of Plan::totals().bytes.
+void load_vectors(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded);
+
+// File pages are given back as they are packed, so memory peaks near the size of the weights. Plans
+// that lend to this one are loaded first.
+void load_matrices(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded);
 
 }  // namespace outrider

@@ -1,15 +1,8 @@
 #pragma once
 
-#include <memory>
-
-#include "layers/layer.h"
-#include "pairing/drafter.h"
-#include "pairing/target.h"
+#include "pairing/model_plan.h"
 
 namespace outrider {
-
-using FamilyBuilder = TargetParts (*)(const Blueprint& root);
-using DrafterBuilder = std::unique_ptr<Drafter> (*)(const Pairing& pairing);
 
 // Null, with a finding, for a family that is not known.
 FamilyBuilder find_family(const Binder& binder);

@@ -40,7 +40,8 @@ struct EngineStatus {
 class Engine {
  public:
   // The models and the back end outlive the engine. `drafter` may be null.
-  Engine(Backend& backend, const Target& target, Drafter* drafter, const EngineOptions& options);
+  Engine(Backend& backend, const Target& target, const Drafter* drafter,
+         const EngineOptions& options);
   ~Engine();
 
   // Adds a source of drafts beside those that the options name.
@@ -64,7 +65,7 @@ class Engine {
   double time_rows(int rows, int context, int repeats);
 
  private:
-  class Loop;
+  struct Loop;
   std::unique_ptr<Loop> loop_;
 };
 

@@ -34,6 +34,7 @@ struct TargetParts {
   MatrixHandle head;
   float logit_scale = 1;
   float logit_cap = 0;
+  bool mtp = false;  // the config declares MTP layers
 
   // Binds the embedding and the head, given width and vocabulary. A tied head is stored once.
   void bind_tables(const Binder& embedding_binder, std::string_view embedding_name,

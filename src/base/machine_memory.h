@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+
+namespace outrider {
+
+// In bytes, and within the limit of this process's control group.
+struct MachineMemory {
+  std::uint64_t total;
+  std::uint64_t available;
+};
+
+MachineMemory machine_memory();
+
+}  // namespace outrider

@@ -1,0 +1,147 @@
+#include "cli/deployment.h"
+
+#include <algorithm>
+
+#include "backend/cpu/cpu_backend.h"
+#include "base/error.h"
+#include "base/progress.h"
+#include "checkpoint/loader.h"
+#include "cli/drafter_plan.h"
+#include "cli/registry.h"
+#include "engine/sizing.h"
+
+namespace outrider {
+namespace {
+
+ModelReport report_on(const Plan& weights, const StateLayout& layout) {
+  const WeightTotals totals = weights.totals();
+  constexpr int kLong = kMaxSize;
+  return {totals.bytes, totals.bytes_by_format, totals.bytes_read_per_token,
+          layout.bytes_per_token(),
+          layout.sequence_bytes(kLong, 0) - layout.bytes_per_token() * kLong};
+}
+
+void check_claimed_quantization(const std::string& claim, const Plan& weights, Findings& findings) {
+  if (claim.empty() || weights.checkpoint->source().config_only) return;
+  const bool found = std::ranges::any_of(weights.matrices, [&](const PlannedMatrix& matrix) {
+    const WeightFormat format = matrix.module.format;
+    return format == WeightFormat::kFp8 || (claim != "fp8" && bits_of(format) == 4);
+  });
+  if (found) return;
+  findings.error(weights.checkpoint->source().name, "--quantization",
+                 fmt::format("{} was named, but no weight is stored that way", claim),
+                 "leave the flag out, or use int8 or int4 to quantise while loading");
+}
+
+}  // namespace
+
+struct Deployment::Parts {
+  explicit Parts(const DeploymentOptions& wanted) : options(wanted), engine(wanted.engine) {}
+
+  void plan_model();
+  void report();
+
+  DeploymentOptions options;
+  Findings findings;
+  std::unique_ptr<Backend> backend;  // before the plans, whose weights it must outlive
+  std::unique_ptr<Checkpoint> checkpoint;
+  Plan weights{};
+  std::unique_ptr<Target> target;
+  DrafterPlan draft;
+  EngineOptions engine;
+  std::optional<TargetReport> target_report;
+  std::optional<DrafterReport> drafter_report;
+};
+
+void Deployment::Parts::plan_model() {
+  checkpoint = Checkpoint::open(options.model, findings);
+  if (!checkpoint) return;
+  weights.checkpoint = checkpoint.get();
+  const Binder binder(weights, findings, options.dummy_format);
+  if (find_drafter(binder) != nullptr) {
+    findings.error(options.model.name, "MODEL", "this is a drafter, which cannot run alone",
+                   "name its target as MODEL, and this with --drafter");
+    return;
+  }
+  const FamilyBuilder build = find_family(binder);
+  if (build == nullptr) return;
+  target = plan_target(build, binder,
+                       options.precision == Precision::kFloat32 ? DType::kF32 : DType::kBF16);
+  check_claimed_quantization(options.claimed_quantization, weights, findings);
+  // At 4 bits the head would cause most of the error, for little of the size.
+  weights.quantize(options.quantization, std::min(options.quantization, Quantization::kInt8));
+}
+
+void Deployment::Parts::report() {
+  const TargetParts& model = target->parts();
+  target_report = {report_on(weights, target->layout()), model.family, target->depth(),
+                   model.vocabulary};
+  std::uint64_t weight_bytes = target_report->weight_bytes;
+  if (const Drafter* drafter = draft.drafter.get()) {
+    const DrafterNeeds& needs = drafter->needs();
+    drafter_report = {report_on(*draft.weights, drafter->layout()),
+                      needs.method,
+                      needs.dialect,
+                      {},
+                      needs.borrowed,
+                      chain_length(engine.speculation, drafter)};
+    for (const Tap tap : needs.taps) drafter_report->taps.push_back(tap.boundary);
+    weight_bytes += drafter_report->weight_bytes;
+  }
+  // Sizes mean little until the files are sound, and their findings would be noise.
+  Findings ignored;
+  engine = size_engine(
+      engine, *target, draft.drafter.get(), {machine_memory(), options.memory_share, weight_bytes},
+      findings.error_count() == 0 || engine.max_context > model.max_context ? findings : ignored);
+}
+
+Deployment::Deployment(const DeploymentOptions& options)
+    : parts_(std::make_unique<Parts>(options)) {
+  Parts& parts = *parts_;
+  parts.plan_model();
+  parts.draft = plan_drafter(options, parts.target.get(), parts.checkpoint.get(), parts.findings);
+  if (parts.target) parts.report();
+}
+
+Deployment::~Deployment() = default;
+
+const Findings& Deployment::findings() const { return parts_->findings; }
+const Checkpoint* Deployment::checkpoint() const { return parts_->checkpoint.get(); }
+const std::optional<TargetReport>& Deployment::target_report() const {
+  return parts_->target_report;
+}
+const std::optional<DrafterReport>& Deployment::drafter_report() const {
+  return parts_->drafter_report;
+}
+const EngineOptions& Deployment::engine_options() const { return parts_->engine; }
+Backend& Deployment::backend() { return *parts_->backend; }
+
+void Deployment::load() {
+  Parts& parts = *parts_;
+  OUTRIDER_ASSERT(parts.findings.error_count() == 0);
+  parts.backend = make_cpu_backend({parts.options.precision, parts.options.threads});
+  for (Checkpoint* files : {parts.checkpoint.get(), parts.draft.checkpoint.get()}) {
+    if (files != nullptr && !files->source().config_only) files->map_weights();
+  }
+  Progress progress("Loading", parts.target_report->weight_bytes +
+                                   (parts.drafter_report ? parts.drafter_report->weight_bytes : 0));
+  const auto advance = [&](std::uint64_t bytes) { progress.advance(bytes); };
+  // Vectors first, since a drafter's token map can only be checked by reading it.
+  if (parts.draft.drafter) load_vectors(*parts.draft.weights, *parts.backend, advance);
+  load_vectors(parts.weights, *parts.backend, advance);
+  load_matrices(parts.weights, *parts.backend, advance);
+  if (parts.draft.drafter) load_matrices(*parts.draft.weights, *parts.backend, advance);
+}
+
+std::unique_ptr<Engine> Deployment::make_engine() {
+  return std::make_unique<Engine>(backend(), *parts_->target, parts_->draft.drafter.get(),
+                                  parts_->engine);
+}
+
+std::unique_ptr<Engine> Deployment::make_plain_engine() {
+  EngineOptions options = parts_->engine;
+  options.speculation = {};
+  return std::make_unique<Engine>(backend(), *parts_->target, nullptr, options);
+}
+
+}  // namespace outrider

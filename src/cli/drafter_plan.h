@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "checkpoint/plan.h"
+#include "cli/deployment.h"
+#include "pairing/drafter.h"
+
+namespace outrider {
+
+struct DrafterPlan {
+  std::unique_ptr<Checkpoint> checkpoint;  // null for the target's own MTP layers
+  std::unique_ptr<Plan> weights;
+  std::unique_ptr<Drafter> drafter;  // null if there is none, or too little of one to describe
+};
+
+// Finds the drafter that the options ask for, and checks it against the target and the flags.
+// Without a target, only its files are checked.
+DrafterPlan plan_drafter(const DeploymentOptions& options, const Target* target,
+                         const Checkpoint* target_checkpoint, Findings& findings);
+
+}  // namespace outrider

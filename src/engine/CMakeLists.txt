@@ -1,0 +1,1 @@
+outrider_library(engine HOT USES pairing)

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/sequence.h"
+#include "ops/backend.h"
+
+namespace outrider {
+
+// A sequence whose next tokens are due.
+struct Verdict {
+  Sequence* sequence;
+  int first_logits;       // the root's row; its verified nodes follow, in their order
+  std::vector<int> path;  // out: the draft nodes after which a token was sampled
+};
+
+// Samples each sequence's next token from its root's logits, and goes on to the child that holds
+// that token while there is one. Each token is thus chosen, tested and counted exactly as plain
+// decoding would do it, and rows off the path are never looked at.
+void accept(Backend& backend, Matrix logits, std::span<Verdict> verdicts);
+
+PositionLogprobs logprobs_of(Backend& backend, std::span<const float> logits, Token token,
+                             int alternatives);
+
+}  // namespace outrider

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+
+namespace outrider {
+
+// The size of a forward pass.
+struct Load {
+  double rows = 0;
+  double keys_read = 0;    // the sum of the sequences' lengths
+  double keys_scored = 0;  // the same, once for each row
+
+  void add(double added_rows, double context) {
+    rows += added_rows;
+    keys_read += context;
+    keys_scored += added_rows * context;
+  }
+};
+
+// Learns what a pass costs on this machine, for this model, from the passes that run anyway.
+// Seconds are piecewise linear in the rows (nearly flat while reading weights hides them, steep for
+// experts) plus linear in the keys. A Kalman filter tracks the coefficients as they drift.
+class CostModel {
+ public:
+  bool knows_anything() const { return unit_ > 0; }
+  void learn(const Load& load, double seconds);
+  // 0 before the first lesson. Never falls as rows are added. It leans to the cheap side where it
+  // is unsure, so that row counts which have not been tried lately get tried.
+  double seconds(const Load& load) const;
+
+ private:
+  static constexpr std::array<double, 13> kKnots{1, 2, 4, 6, 8, 10, 12, 16, 24, 32, 64, 128, 1e9};
+  static constexpr int kSlopes = kKnots.size() - 1;
+  static constexpr int kTerms = 1 + kSlopes + 2;  // a constant, the slopes, the two key counts
+  using Vector = std::array<double, kTerms>;
+
+  static Vector features(const Load& load);
+  static double prior_covariance(int i, int j);
+  void start(const Load& load, double seconds);
+
+  double unit_ = 0;  // seconds; roughly those of one row
+  Vector mean_{};
+  std::array<Vector, kTerms> covariance_{};
+  Vector usable_{};
+};
+
+}  // namespace outrider

@@ -1,0 +1,102 @@
+#include "engine/sizing.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/progress.h"
+
+namespace outrider {
+namespace {
+
+// The largest count from 0 to `most` that fits.
+template <class Fits>
+int largest(int most, Fits fits) {
+  int low = 0;
+  while (low < most) {
+    const int middle = low + (most - low + 1) / 2;
+    if (fits(middle)) {
+      low = middle;
+    } else {
+      most = middle - 1;
+    }
+  }
+  return low;
+}
+
+// What is left for state once weights and temporaries have their share.
+std::uint64_t room_for_state(const MemoryClaims& memory, Findings& findings) {
+  constexpr double kUsableShare = 0.92;
+  const double usable = memory.share ? *memory.share * static_cast<double>(memory.machine.total)
+                                     : kUsableShare * static_cast<double>(memory.machine.available);
+  const auto bytes = static_cast<std::uint64_t>(usable);
+  if (bytes > memory.weight_bytes) return bytes - memory.weight_bytes;
+  findings.warning("", "memory",
+                   fmt::format("the weights take {}, and this machine can spare {}",
+                               format_bytes(memory.weight_bytes), format_bytes(bytes)),
+                   "run it on a larger machine, or try --quantization int8 or int4");
+  return 0;
+}
+
+}  // namespace
+
+int chain_length(const SpeculationOptions& options, const Drafter* drafter) {
+  constexpr int kDefaultLength = 3;
+  const auto published = drafter ? drafter->needs().draft_tokens : std::nullopt;
+  return options.draft_tokens.value_or(published.value_or(kDefaultLength));
+}
+
+EngineOptions size_engine(EngineOptions options, const Target& target, const Drafter* drafter,
+                          const MemoryClaims& memory, Findings& findings) {
+  const int chain = chain_length(options.speculation, drafter);
+  const auto bytes_for = [&](int tokens) {
+    const int rows = options.max_step_rows + chain;
+    const int extra = drafter ? drafter->round_slots(chain, chain) : 0;
+    return target.layout().sequence_bytes(tokens, rows) +
+           (drafter ? drafter->layout().sequence_bytes(tokens + extra, rows + extra) : 0);
+  };
+  const bool budget_given = options.state_bytes > 0;
+  const std::uint64_t room = room_for_state(memory, findings);
+  const std::uint64_t most = budget_given ? options.state_bytes : room;
+  const int trained = target.parts().max_context;
+  const int fitting = largest(trained, [&](int tokens) { return bytes_for(tokens) <= most; });
+
+  if (options.max_context > trained) {
+    findings.error(
+        "", "--max-model-len",
+        fmt::format("{} is more than the model's {} tokens", options.max_context, trained),
+        "lower it, or raise max_position_embeddings with --hf-overrides");
+  } else if (options.max_context > fitting || (budget_given && fitting < 2)) {
+    const int wanted = std::max(options.max_context, 2);
+    findings.add({budget_given ? Severity::kError : Severity::kWarning, "",
+                  budget_given ? "--kv-cache-memory" : "--max-model-len",
+                  fmt::format("a sequence of {} tokens needs {} of state, and there is room for {}",
+                              wanted, format_bytes(bytes_for(wanted)), format_bytes(most)),
+                  "lower --max-model-len, or allow more memory"});
+  } else if (options.max_context == 0 && fitting < trained && fitting >= 2) {
+    findings.note("", "--max-model-len",
+                  fmt::format("memory holds {} of the model's {} tokens", fitting, trained));
+    options.max_context = fitting;
+  }
+  if (options.max_context == 0) options.max_context = trained;
+  // Cached prefixes fill whatever they are given, so unasked they get only half.
+  if (!budget_given) {
+    options.state_bytes = std::max<std::uint64_t>(
+        {memory.share ? room : room / 2, bytes_for(options.max_context), 1});
+  }
+
+  constexpr int kShortRequest = 256;
+  const std::size_t each =
+      std::max<std::size_t>(bytes_for(std::min(kShortRequest, options.max_context)), 1);
+  if (const std::size_t count = options.state_bytes / each;
+      count < options.max_sequences && most > 0) {
+    const bool is_default = options.max_sequences == EngineOptions().max_sequences;
+    findings.add(
+        {is_default && count >= 32 ? Severity::kNote : Severity::kWarning, "", "--max-num-seqs",
+         fmt::format("memory holds at most {} requests of {} tokens at once, not {}; the rest wait",
+                     count, std::min(kShortRequest, options.max_context), options.max_sequences),
+         "allow more with --kv-cache-memory"});
+  }
+  return options;
+}
+
+}  // namespace outrider

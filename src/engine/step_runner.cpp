@@ -1,0 +1,210 @@
+#include "engine/step_runner.h"
+
+#include <algorithm>
+
+#include "base/stopwatch.h"
+#include "ops/noise.h"
+
+namespace outrider {
+namespace {
+
+// Its root's slot and row are adjacent to those of the verified nodes, in the same order.
+int slot_of(const Sequence& sequence, int node) {
+  return sequence.target.length() + sequence.tree.note(node).row - sequence.tree.note(0).row;
+}
+
+}  // namespace
+
+StepRunner::StepRunner(Backend& backend, const Target& target, StateStore& store,
+                       DraftSources& sources, DraftingPolicy& policy, int max_rows)
+    : backend_(backend),
+      target_(target),
+      store_(store),
+      sources_(sources),
+      policy_(policy),
+      max_rows_(max_rows),
+      scratch_(backend),
+      log_storage_(backend) {}
+
+int StepRunner::run(std::span<Work> plan) {
+  propose(plan);
+
+  const Stopwatch watch;
+  const Scratch::Scope scope(scratch_);
+  const Scratch::Scope log_scope(log_storage_);
+  const Step step = build_step(plan);
+  DraftLog log(log_storage_, step);
+  const Drafter* drafter = sources_.drafter();
+  const auto [hidden, features] =
+      target_.forward(Pass(scratch_, step, &log),
+                      drafter ? std::span(drafter->needs().taps) : std::span<const Tap>());
+  target_seconds_ += watch.seconds();
+
+  Load load;
+  for (std::size_t i = 0; i < plan.size(); ++i) {
+    load.add(step.sequences()[i].rows, plan[i].sequence->size());
+  }
+  const std::vector<Verdict> verdicts = sample(plan, hidden);
+  replay_accepted(verdicts, log);
+  commit(plan, verdicts, features);
+  if (std::ranges::all_of(plan, [](const Work& work) { return work.prefill_rows == 0; })) {
+    policy_.learn_cost(load, watch.seconds());
+  }
+  return step.size();
+}
+
+void StepRunner::propose(std::span<const Work> plan) {
+  std::vector<Sequence*> decoding;
+  StepOutlook outlook;
+  for (const Work& work : plan) {
+    Sequence& sequence = *work.sequence;
+    sequence.tree.reset(sequence.tokens.back());
+    outlook.load.add(std::max(work.prefill_rows, 1), sequence.target.length() + 1);
+    if (work.prefill_rows > 0) continue;
+    outlook.decode_load.add(1, sequence.size());
+    decoding.push_back(&sequence);
+  }
+  if (decoding.empty()) return;
+  outlook.decoding = decoding;
+  outlook.spare_rows = max_rows_ - static_cast<int>(outlook.load.rows);
+  policy_.propose(scratch_, outlook);
+}
+
+Step StepRunner::build_step(std::span<Work> plan) const {
+  Step step;
+  for (Work& work : plan) {
+    Sequence& sequence = *work.sequence;
+    DraftTree& tree = sequence.tree;
+    work.first_row = step.size();
+    work.observed = store_.drafter_follows(sequence);
+    for (int i = 0; i < std::max(work.prefill_rows, 1); ++i) {
+      tree.note(0).row =
+          step.add_certain(sequence.target, sequence.tokens[sequence.target.length() + i]);
+    }
+    for (int node = 1; node < tree.size(); ++node) {
+      if (!tree.note(node).verified) continue;
+      tree.note(node).row =
+          step.add_draft(sequence.target, slot_of(sequence, tree[node].parent), tree[node].token);
+    }
+    sequence.update.round = tree.describe(sequence.size(), sequence.job.trace);
+  }
+  return step;
+}
+
+void StepRunner::score_prompt(const Work& work, Matrix hidden) {
+  constexpr int kRowsAtOnce = 64;  // logits are large
+  Sequence& sequence = *work.sequence;
+  const int start = sequence.target.length();
+  const int rows = std::min(work.prefill_rows, sequence.size() - 1 - start);
+  sequence.update.prompt_logprobs.resize(start);  // a preempted prompt starts again
+  for (int first = 0; first < rows; first += kRowsAtOnce) {
+    const Scratch::Scope scope(scratch_);
+    const Matrix logits = target_.logits(
+        scratch_, hidden.row_range(work.first_row + first, std::min(kRowsAtOnce, rows - first)));
+    for (int i = 0; i < logits.rows; ++i) {
+      sequence.update.prompt_logprobs.push_back(
+          logprobs_of(backend_, {logits.row(i), static_cast<std::size_t>(logits.cols)},
+                      sequence.tokens[start + first + i + 1], *sequence.job.prompt_logprobs));
+    }
+  }
+}
+
+std::vector<Verdict> StepRunner::sample(std::span<const Work> plan, Matrix hidden) {
+  std::vector<Verdict> verdicts;
+  std::vector<int> rows;
+  for (const Work& work : plan) {
+    Sequence& sequence = *work.sequence;
+    if (sequence.output_size() == 0 && sequence.job.prompt_logprobs) score_prompt(work, hidden);
+    if (work.prefill_rows > 0 && sequence.target.end_slot() < sequence.size()) continue;
+    if (sequence.job.max_tokens == 0) {
+      sequence.first_token_at = sequence.age.seconds();
+      sequence.finish = FinishReason::kLength;
+      continue;
+    }
+    verdicts.push_back({&sequence, static_cast<int>(rows.size())});
+    for (int node = 0; node < sequence.tree.size(); ++node) {
+      if (sequence.tree.note(node).verified) rows.push_back(sequence.tree.note(node).row);
+    }
+  }
+  if (verdicts.empty()) return verdicts;
+
+  const Scratch::Scope scope(scratch_);
+  const Stopwatch watch;
+  const Matrix logits = target_.logits(scratch_, scratch_.gather(hidden, rows));
+  target_seconds_ += watch.seconds();
+  accept(backend_, logits, verdicts);
+  for (const Verdict& verdict : verdicts) {
+    Sequence& sequence = *verdict.sequence;
+    const auto added = std::span(sequence.tokens).last(sequence.update.tokens.size());
+    if (!added.empty()) sources_.check_acceptance(sequence, added.front());
+    policy_.learn_tokens(sequence, added);
+  }
+  return verdicts;
+}
+
+void StepRunner::replay_accepted(std::span<const Verdict> verdicts, const DraftLog& log) {
+  if (log.empty()) return;
+  Step accepted;
+  std::vector<int> rows;
+  for (const Verdict& verdict : verdicts) {
+    for (const int node : verdict.path) {
+      accepted.add_again(verdict.sequence->target, slot_of(*verdict.sequence, node));
+      rows.push_back(verdict.sequence->tree.note(node).row);
+    }
+  }
+  log.replay(scratch_, accepted, rows);
+}
+
+void StepRunner::commit(std::span<const Work> plan, std::span<const Verdict> verdicts,
+                        Matrix features) {
+  std::vector<Sequence*> observed;
+  std::vector<int> observed_rows;
+  auto verdict = verdicts.begin();
+  for (const Work& work : plan) {
+    Sequence& sequence = *work.sequence;
+    const bool sampled = verdict != verdicts.end() && verdict->sequence == &sequence;
+    const std::span<const int> path =
+        sampled ? std::span((verdict++)->path) : std::span<const int>();
+    const int certain = std::max(work.prefill_rows, 1);
+    const int start = sequence.target.length();
+
+    if (work.observed) {
+      observed.push_back(&sequence);
+      for (int i = 0; i < certain; ++i) observed_rows.push_back(work.first_row + i);
+      for (const int node : path) observed_rows.push_back(sequence.tree.note(node).row);
+    } else if (work.prefill_rows > 0 && store_.drafter_may_lag(sequence) &&
+               policy_.expects_to_draft(sequence) && sequence.drafter->reserve(start + certain) &&
+               sequence.drafter->length() < start + certain) {
+      observed.push_back(&sequence);
+    }
+    sequence.target.commit(path.empty() ? start + certain - 1 : slot_of(sequence, path.back()),
+                           scratch_);
+  }
+  sources_.observe(scratch_, observed, scratch_.gather(features, observed_rows));
+
+  for (const Work& work : plan) {
+    const Sequence& sequence = *work.sequence;
+    const bool at_point = std::ranges::count(sequence.resume_points, sequence.target.length()) > 0;
+    if (work.prefill_rows > 0 && (at_point || sequence.resume_points.empty()))
+      store_.save(sequence);
+  }
+}
+
+void StepRunner::run_filler(SequenceState& state, int rows, bool keep) {
+  Step step;
+  for (int i = 0; i < rows; ++i) {
+    const auto token =
+        static_cast<Token>(scramble(state.end_slot() + 1) % target_.parts().vocabulary);
+    if (keep) {
+      step.add_certain(state, token);
+    } else {
+      step.add_draft(state, state.end_slot() - 1, token);
+    }
+  }
+  const Scratch::Scope scope(scratch_);
+  const Matrix hidden = target_.forward(Pass(scratch_, step)).hidden;
+  if (!keep) logprobs_of(backend_, {target_.logits(scratch_, hidden).data, 1}, 0, 0);  // waits
+  state.commit(keep ? state.end_slot() - 1 : state.length() - 1, scratch_);
+}
+
+}  // namespace outrider

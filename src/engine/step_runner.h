@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/acceptance.h"
+#include "engine/draft_policy.h"
+#include "engine/sequence.h"
+#include "layers/draft_log.h"
+#include "pairing/target.h"
+
+namespace outrider {
+
+// Carries out a scheduled step: propose, forward, accept, commit, observe.
+class StepRunner {
+ public:
+  StepRunner(Backend& backend, const Target& target, StateStore& store, DraftSources& sources,
+             DraftingPolicy& policy, int max_rows);
+
+  // Leaves what is new in each sequence's `update`. Returns the number of rows.
+  int run(std::span<Work> plan);
+  double target_seconds() const { return target_seconds_; }
+
+  // Runs `rows` made-up tokens after the state's: to keep, or else as drafts with logits.
+  void run_filler(SequenceState& state, int rows, bool keep);
+
+ private:
+  void propose(std::span<const Work> plan);
+  Step build_step(std::span<Work> plan) const;
+  void score_prompt(const Work& work, Matrix hidden);
+  std::vector<Verdict> sample(std::span<const Work> plan, Matrix hidden);
+  void replay_accepted(std::span<const Verdict> verdicts, const DraftLog& log);
+  void commit(std::span<const Work> plan, std::span<const Verdict> verdicts, Matrix features);
+
+  Backend& backend_;
+  const Target& target_;
+  StateStore& store_;
+  DraftSources& sources_;
+  DraftingPolicy& policy_;
+  int max_rows_;
+  Scratch scratch_;
+  Scratch log_storage_;
+  double target_seconds_ = 0;
+};
+
+}  // namespace outrider

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/budget.h"
+#include "engine/draft_sources.h"
+#include "engine/tree_odds.h"
+
+namespace outrider {
+
+// The chance of acceptance of every draft node of these sequences.
+std::vector<float> reaches_of(std::span<Sequence* const> sequences);
+
+// Runs the drafter for as long as its passes pay, expanding the likeliest nodes of all trees.
+class TreeGrower {
+ public:
+  TreeGrower(DraftSources& sources, TreeOdds& odds, int max_depth)
+      : sources_(sources), odds_(odds), max_depth_(max_depth) {}
+
+  void grow(Scratch& scratch, std::span<Sequence* const> decoding, const Budget& budget);
+  // A step has taken this long. A small share of that may go on probing an idle drafter.
+  void earn_probing_time(double seconds);
+
+ private:
+  struct Frontier {
+    std::vector<NodeRef> nodes;
+    std::vector<Prospect> prospects;  // of those nodes, best first
+  };
+
+  int depth_limit(const Sequence& sequence);
+  bool reserve(Sequence& sequence, int depth) const;
+  Frontier find_frontier(std::span<Sequence* const> sequences, std::span<const int> depths) const;
+  std::vector<Sequence*> choose_sequences(std::span<Sequence* const> decoding, const Budget& budget,
+                                          bool& only_probe);
+  void add_guessed_lines(std::span<Sequence* const> sequences, std::span<const int> depths,
+                         const Budget& budget, std::vector<NodeRef>& nodes) const;
+  void add_children(DraftSources::Pass& pass, Sequence& sequence, NodeRef parent,
+                    float least_reach);
+
+  DraftSources& sources_;
+  TreeOdds& odds_;
+  int max_depth_;
+  CostModel first_pass_;
+  CostModel later_pass_;
+  double probing_seconds_ = 0;
+};
+
+}  // namespace outrider
