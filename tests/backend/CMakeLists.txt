@@ -1,0 +1,1 @@
+outrider_test(backend USES backend_fixtures)

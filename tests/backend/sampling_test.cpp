@@ -1,0 +1,161 @@
+#include <algorithm>
+#include <cmath>
+
+#include "backend/fixtures/backends.h"
+#include "backend/fixtures/device.h"
+#include "backend/reference/reference_backend.h"
+
+namespace outrider::testing {
+namespace {
+
+class Sampling : public BackendTest {
+ protected:
+  Device tested_{GetParam().make(Precision::kBFloat16, 2)};
+  Device reference_{make_reference_backend(Precision::kBFloat16)};
+};
+OUTRIDER_ON_EVERY_BACKEND(Sampling);
+
+// A row for each candidate: token, key and logit.
+Table rank(Device& device, const std::vector<float>& logits, std::vector<Ranking> rankings,
+           int count) {
+  const std::span<const float> placed = device.put(logits);
+  for (Ranking& ranking : rankings) ranking.logits = placed;
+  std::vector<Candidate> best(rankings.size() * count);
+  device->rank(rankings, best);
+  Table table(0, 3);
+  for (const auto& [token, key, logit] : best) {
+    table.values.insert(table.values.end(), {static_cast<float>(token), key, logit});
+    ++table.rows;
+  }
+  return table;
+}
+
+// A broad bulk with a few tokens far above it, as models give.
+std::vector<float> peaked_logits(Random& random, int size) {
+  std::vector<float> logits = random.table(1, size, 4).values;
+  for (int i = 0; i < 20; ++i) logits[random.below(size)] = 12 + random.within(8);
+  return logits;
+}
+
+Ranking random_ranking(Random& random) {
+  constexpr float kTemperatures[] = {0, 1e-6F, 0.6F, 1, 2, 50};
+  Ranking ranking{.temperature = kTemperatures[random.below(6)],
+                  .seed = static_cast<std::uint64_t>(random.below(1000)),
+                  .position = random.below(1000)};
+  if (random.below(3) == 0) ranking.truncation.min_p = std::pow(0.3F, random.below(8));
+  if (random.below(3) == 0) ranking.truncation.top_k = 1 + random.below(100);
+  if (random.below(2) == 0) ranking.truncation.top_p = 0.5F + random.within(0.49F);
+  return ranking;
+}
+
+TEST_P(Sampling, RanksExactlyAsTheReferenceDoes) {
+  for (int seed = 0; seed < 150; ++seed) {
+    Random random(seed);
+    const int size = 1 + random.below(seed % 3 == 0 ? 20 : 1500);
+    std::vector<float> logits = peaked_logits(random, size);
+    if (seed % 2 == 0) std::ranges::for_each(logits, [](float& x) { x = std::round(x); });
+    for (int i = random.below(4); i > 0; --i)
+      logits[random.below(size)] = i == 1 ? kNan : -kInfinity;
+    if (seed % 25 == 0) logits[random.below(size)] = kInfinity;
+
+    std::vector<std::uint32_t> allowed((size + 31) / 32);
+    for (auto& word : allowed) word = random.below(1 << 16) * 0x10001U;
+    std::vector<Adjustment> adjustments;
+    for (Token t = random.below(5); t < size + 30; t += 1 + random.below(30)) {
+      adjustments.push_back(
+          {t, t % 7 == 0 ? -kInfinity : random.within(9), 1.3F, random.within(1)});
+    }
+    std::vector<Ranking> rankings;
+    for (int i = 0; i < 4; ++i) {
+      rankings.push_back(random_ranking(random));
+      if (i % 2 == 1) rankings.back().allowed = allowed;
+      if (i >= 2) rankings.back().adjustments = adjustments;
+    }
+    const int count = 1 + random.below(seed % 4 == 0 ? 64 : 8);
+    EXPECT_TRUE(has_same_bits(rank(tested_, logits, rankings, count),
+                              rank(reference_, logits, rankings, count)))
+        << "seed " << seed;
+  }
+}
+
+TEST_P(Sampling, RanksAPublishedVocabulary) {
+  Random random(1);
+  const std::vector<float> logits = peaked_logits(random, 154880);
+  const std::vector<Ranking> rankings{{},
+                                      {.temperature = 1.5F},
+                                      {.temperature = 0.7F, .truncation = {0, 20, 0.95F}},
+                                      {.temperature = 1, .truncation = {0, 0, 0.9F}},
+                                      {.temperature = 1, .truncation = {1e-4F}}};
+  EXPECT_TRUE(
+      has_same_bits(rank(tested_, logits, rankings, 64), rank(reference_, logits, rankings, 64)));
+}
+
+TEST_P(Sampling, NothingAllowedGivesNoToken) {
+  const std::vector<std::uint32_t> none(1);
+  const Table best =
+      rank(tested_, {1, 2, 3}, {{.allowed = none, .temperature = 1, .truncation = {0, 2}}}, 1);
+  EXPECT_EQ(best.at(0, 0), kNoToken);
+  EXPECT_EQ(rank(tested_, {1}, {}, 1).rows, 0);
+}
+
+TEST_P(Sampling, SamplesFollowTheTruncatedSoftmax) {
+  constexpr int kDraws = 20000;
+  constexpr float kTemperature = 0.8F;
+  constexpr double kCritical = 24.3;  // chi-square passes it once in 1000 at 7 degrees of freedom
+  const std::vector<double> shares{0.04, 0.3, 0.08, 0.2, 0.01, 0.15, 0.12, 0.1};
+  std::vector<float> logits;
+  for (const double share : shares) logits.push_back(kTemperature * std::log(share));
+
+  // Each truncation, with the smallest share that it keeps.
+  const std::pair<Truncation, double> cases[] = {{{}, 0.01},          {{0.2F}, 0.08},
+                                                 {{0, 3}, 0.15},      {{0, 0, 0.7F}, 0.12},
+                                                 {{0, 4, 0.6F}, 0.2}, {{0.3F, 0, 0.7F}, 0.15}};
+  for (const auto& [truncation, least] : cases) {
+    std::vector<Ranking> rankings;
+    for (int i = 0; i < kDraws; ++i) {
+      rankings.push_back({.temperature = kTemperature,
+                          .truncation = truncation,
+                          .seed = i % 100U,
+                          .position = i / 100});
+    }
+    const Table best = rank(tested_, logits, rankings, 1);
+    std::vector<int> counts(shares.size());
+    for (int i = 0; i < kDraws; ++i) ++counts.at(static_cast<int>(best.at(i, 0)));
+    double kept = 0;
+    for (const double share : shares) kept += share >= least ? share : 0;
+    double chi_square = 0;
+    for (std::size_t t = 0; t < shares.size(); ++t) {
+      const double expected = kDraws * shares[t] / kept;
+      if (shares[t] >= least) {
+        chi_square += (counts[t] - expected) * (counts[t] - expected) / expected;
+      } else {
+        EXPECT_EQ(counts[t], 0) << "token " << t << " when keeping " << least;
+      }
+    }
+    EXPECT_LT(chi_square, kCritical) << "keeping " << least;
+  }
+}
+
+TEST_P(Sampling, Summarize) {
+  Random random(1);
+  for (const int size : {2, 63, 64, 65, 154880}) {
+    std::vector<float> logits = peaked_logits(random, size);
+    logits[0] = -kInfinity;
+    std::vector<Table> results;
+    for (Device* device : {&tested_, &reference_}) {
+      const std::span<const float> placed = device->put(logits);
+      const std::vector<LogitQuery> queries{{placed, 0}, {placed, size / 2}, {placed, size - 1}};
+      std::vector<LogitSummary> summaries(queries.size());
+      (*device)->summarize(queries, summaries);
+      Table& table = results.emplace_back(0, 3);
+      for (const auto& [logit, log_sum, rank] : summaries) {
+        table.values.insert(table.values.end(), {logit, log_sum, static_cast<float>(rank)});
+        ++table.rows;
+      }
+    }
+    EXPECT_TRUE(is_close(results[0], results[1], {4 * kEpsilon, kEpsilon})) << size;
+  }
+}
+
+}  // namespace
+}  // namespace outrider::testing
