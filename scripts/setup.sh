@@ -4,19 +4,19 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-# "a|b" asks for a where the distribution has it, else for b. "a|" is optional.
+# "a|b" is met by either, and installs a where the distribution has it. "a|" is optional.
 build_packages=(
-  'clang-19|g++-12|g++' 'lld-19|' ca-certificates ccache cmake ninja-build pkg-config
+  'clang-19|' 'lld-19|' 'clang-19|g++-12' ca-certificates ccache cmake make ninja-build
   'libboost1.81-dev|libboost-dev' libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev'
   libfmt-dev libgmock-dev libgtest-dev libpcre2-dev libsimde-dev libsimdjson-dev libspdlog-dev
   libssl-dev libutf8proc-dev nlohmann-json3-dev
 )
-test_packages=(python3 python3-venv qemu-user)
-lint_packages=(python3 python3-venv git clang-19 clang-format-19 clang-tidy-19 shellcheck)
+test_packages=('libclang-rt-19-dev|' python3 python3-venv qemu-user)
+lint_packages=(python3 python3-venv clang-19 clang-format-19 clang-tidy-19 shellcheck)
 
 venv=build/venv
-# Holds the wishes that apt has answered, so that a fallback is not questioned on every run.
-settled=build/settled-packages
+# Optional packages that the distribution lacks, so that apt is not asked on every run.
+unavailable=build/unavailable-packages
 
 die() {
   echo "setup: $*" >&2
@@ -39,11 +39,7 @@ first_choice() {
   return 1
 }
 
-is_satisfied() {
-  is_installed "${1%%|*}" && return
-  grep -qxF "$1" "$settled" 2>/dev/null || return 1
-  [[ $1 == *'|' ]] || first_choice is_installed "$1" >/dev/null
-}
+is_settled() { first_choice is_installed "$1" >/dev/null || grep -qsxF "$1" "$unavailable"; }
 
 apt_get() {
   local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@")
@@ -55,9 +51,9 @@ install_packages() {
     echo "setup: no apt-get here; assuming that these, or their equals, are installed: $*" >&2
     return
   fi
-  local wish choice wishes=() packages=()
+  local wish choice wishes=() packages=() lacking=()
   for wish in "$@"; do
-    is_satisfied "$wish" || wishes+=("$wish")
+    is_settled "$wish" || wishes+=("$wish")
   done
   ((${#wishes[@]})) || return 0
   ((EUID == 0)) || command -v sudo >/dev/null ||
@@ -67,14 +63,18 @@ install_packages() {
   for wish in "${wishes[@]}"; do
     if choice=$(first_choice is_available "$wish"); then
       packages+=("$choice")
-    elif [[ $wish != *'|' ]]; then
+    elif [[ $wish == *'|' ]]; then
+      lacking+=("$wish")
+    else
       die "this distribution has no package ${wish//|/ or }, which the $job step needs"
     fi
   done
-  echo "setup: installing ${packages[*]}" >&2
-  apt_get install -y --no-install-recommends "${packages[@]}" >&2
+  if ((${#packages[@]})); then
+    echo "setup: installing ${packages[*]}" >&2
+    apt_get install -y --no-install-recommends "${packages[@]}" >&2
+  fi
   mkdir -p build
-  printf '%s\n' "${wishes[@]}" >>"$settled"
+  printf '%s\n' "${lacking[@]}" >>"$unavailable"
 }
 
 install_python_packages() {

@@ -1,0 +1,54 @@
+# Each target first installs whatever it needs and the machine lacks (scripts/setup.sh).
+
+PRESET ?= release
+BUILD := build/$(PRESET)
+TOOLS := build/venv/bin
+JOBS ?= $(shell nproc)
+
+# Lets ccache serve one clone from what it compiled for another.
+export CCACHE_BASEDIR ?= $(CURDIR)
+export CCACHE_NOHASHDIR ?= 1
+
+SOURCES = $(shell find . -path ./build -prune -o -path ./.git -prune -o -type f -print)
+CXX_FILES = $(filter %.cpp %.h %.cu %.cuh,$(SOURCES))
+SHELL_FILES = $(filter %.sh,$(SOURCES)) .ci/run
+
+.PHONY: outrider demo test lint format clean help
+.NOTPARALLEL:
+
+outrider: ## Build the program, build/release/outrider (the default)
+	scripts/setup.sh build
+	cmake --preset $(PRESET) --log-level=WARNING
+	cmake --build --preset $(PRESET) --parallel $(JOBS) --target outrider
+
+demo: outrider ## Download two small models, and answer a prompt with and without speculation
+	scripts/demo.sh
+
+test: ## Build everything, and run the unit and end-to-end tests; try PRESET=sanitize too
+	scripts/setup.sh test
+	cmake --preset $(PRESET) --log-level=WARNING
+	cmake --build --preset $(PRESET) --parallel $(JOBS) --target all outrider
+	ctest --preset $(PRESET) --parallel $(JOBS) --no-tests=error
+	OUTRIDER_BINARY=$(BUILD)/outrider $(TOOLS)/pytest --quiet --numprocesses $(JOBS)
+
+lint: ## Run the format checks, linters and type checker
+	scripts/setup.sh lint
+	@echo clang-format-19 --dry-run --Werror ...
+	@clang-format-19 --dry-run --Werror $(CXX_FILES)
+	shellcheck $(SHELL_FILES)
+	$(TOOLS)/ruff format --check
+	$(TOOLS)/ruff check
+	$(TOOLS)/mypy
+	cmake --preset $(PRESET) --log-level=WARNING
+	$(TOOLS)/python scripts/tidy.py --jobs $(JOBS) $(BUILD)
+
+format: ## Format the C++ and the Python
+	scripts/setup.sh lint
+	@clang-format-19 -i $(CXX_FILES)
+	$(TOOLS)/ruff format
+
+clean: ## Remove everything that was built
+	rm -rf build
+
+help: ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile | expand -t 16

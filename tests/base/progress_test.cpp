@@ -1,0 +1,16 @@
+#include "base/progress.h"
+
+#include <gtest/gtest.h>
+
+namespace outrider {
+namespace {
+
+TEST(FormatBytes, PicksTheLargestUnitThatFits) {
+  EXPECT_EQ(format_bytes(1023), "1023 B");
+  EXPECT_EQ(format_bytes(1024), "1.0 KiB");
+  EXPECT_EQ(format_bytes(269'060'552), "256.6 MiB");
+  EXPECT_EQ(format_bytes(std::uint64_t{1} << 50), "1024.0 TiB");
+}
+
+}  // namespace
+}  // namespace outrider
