@@ -24,7 +24,7 @@ class Tokenizer {
   virtual ~Tokenizer() = default;
 
   // With `add_special_tokens`, the result has what the model expects around a raw prompt (a BOS).
-  // Invalid UTF-8 reads as U+FFFD.
+  // Invalid UTF-8 reads as U+FFFD. Throws an Error on a single word of megabytes.
   std::vector<Token> encode(std::string_view text, bool add_special_tokens = false) const;
 
   // Always valid UTF-8. Unused ids decode to nothing.

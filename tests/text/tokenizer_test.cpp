@@ -118,6 +118,11 @@ TEST(Tokenizer, MatchesTheReferenceOnAPublishedTekken) {
                      "mistral_common/data/tekken_240911.json");
 }
 
+TEST(Tokenizer, RefusesAWordOfMegabytes) {
+  EXPECT_PRED_FORMAT2(IsSubstring, "longer than 4 MiB",
+                      error_of([] { fixture("llama3")->encode(std::string(5 << 20, 'a')); }));
+}
+
 TEST(Tokenizer, OrdersALongRunOfMarks) {
   std::string mixed = "q", below, above;
   for (int i = 0; i < 65536; ++i) {

@@ -4,6 +4,8 @@
 #include <bit>
 #include <functional>
 
+#include "base/error.h"
+
 namespace outrider::bpe {
 namespace {
 
@@ -24,6 +26,10 @@ ByteTokens byte_tokens_of(const Vocabulary& vocabulary) {
 
 void Merger::append_tokens(std::string_view piece, const ByteTokens& byte_tokens, Rule rule,
                            std::vector<Token>& tokens) {
+  if (piece.size() > kMaxPieceBytes) {
+    fail("the text has a word or a run of spaces longer than {} MiB; shorten it",
+         kMaxPieceBytes >> 20);
+  }
   symbols_.clear();
   for (std::uint32_t at = 0; at < piece.size(); ++at) {
     const auto index = static_cast<std::int32_t>(symbols_.size());

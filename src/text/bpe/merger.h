@@ -12,6 +12,9 @@
 
 namespace outrider::bpe {
 
+// Merging takes some 50 bytes of memory for each byte of a piece.
+constexpr std::size_t kMaxPieceBytes = std::size_t{4} << 20;
+
 struct Merge {
   std::int32_t rank = 0;  // the lowest merges first
   Token result = 0;

@@ -32,6 +32,8 @@ class Scope {
     variables_.emplace_back(name, value);
   }
 
+  void clear() { variables_.clear(); }
+
  private:
   const Scope* parent_;
   std::vector<std::pair<std::string_view, Value>> variables_;
@@ -115,15 +117,15 @@ class Interpreter {
   Flow execute_loop(const Node& node, const Scope& scope, std::string& out) {
     const Value items = items_to_visit(node, scope);
     const auto loop = std::make_shared<Loop>(items);
+    Scope iteration(&scope);
     for (std::size_t index = 0; index < items.length(); ++index) {
       loop->move_to(index);
-      Scope iteration(&scope);  // a `set` lasts for one iteration
+      iteration.clear();  // a `set` lasts for one iteration
       iteration.set("loop", {loop});
       bind(node.children[0], items.list()[index], iteration);
       if (execute(node.children[3], iteration, out) == Flow::kBreak) break;
     }
-    Scope otherwise(&scope);
-    return items.truthy() ? Flow::kNext : execute(node.children[4], otherwise, out);
+    return items.truthy() ? Flow::kNext : execute(node.children[4], iteration, out);
   }
 
   Value items_to_visit(const Node& loop, const Scope& scope) {
@@ -164,6 +166,15 @@ class Interpreter {
         return scope.get(node.name);
       case Kind::kAttribute:
         return attribute(part(0), node.name);
+      case Kind::kSubscript: {
+        const Value subject = part(0);
+        if (!subject.is_list()) charge(subject.shallow_bytes());
+        return subscript(subject, part(1));
+      }
+      case Kind::kBinary: {
+        const Value left = part(0);
+        return charged(operate(node.op, left, part(1)));
+      }
       case Kind::kNot:
         return !part(0).truthy();
       case Kind::kAnd:
@@ -192,16 +203,12 @@ class Interpreter {
     }
   }
 
-  // For the kinds that evaluate all their children, in order.
+  // For slices and the literals that hold other values.
   Value combine(const Node& node, const Scope& scope) {
     List parts;
     parts.reserve(node.children.size());
     for (const Node& child : node.children) parts.push_back(evaluate(child, scope));
     switch (node.kind) {
-      case Kind::kBinary:
-        return charged(operate(node.op, parts[0], parts[1]));
-      case Kind::kSubscript:
-        return subscript(parts[0].is_list() ? parts[0] : charged(parts[0]), parts[1]);
       case Kind::kSlice:
         return slice(charged(parts[0]), parts[1], parts[2], parts[3]);
       case Kind::kList:

@@ -12,7 +12,7 @@ constexpr int kMaxSyntaxNesting = 100;  // of brackets and blocks
 constexpr int kMaxSyntaxHeight = 400;   // of the tree, which a chain such as a + b + c deepens too
 
 constexpr int kMaxRenderDepth = 1000;  // of nodes being evaluated, through macro calls
-constexpr std::uint64_t kMaxSteps = 50'000'000;
+constexpr std::uint64_t kMaxSteps = 100'000'000;
 constexpr std::size_t kBytesPerStep = 256;  // bulk work on strings and lists counts as steps too
 
 constexpr std::size_t kMaxTextBytes = std::size_t{64} << 20;    // of a string, and of the output
