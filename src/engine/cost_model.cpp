@@ -43,7 +43,7 @@ double CostModel::prior_covariance(int i, int j) {
 
 void CostModel::start(const Load& load, double seconds) {
   unit_ = seconds / (1 + kPriorSlope * (load.rows - 1));
-  mean_[0] = 1;
+  mean_ = {1};
   std::fill_n(&mean_[1], kSlopes, kPriorSlope);
   for (int i = 0; i < kTerms; ++i) {
     for (int j = 0; j < kTerms; ++j) covariance_[i][j] = prior_covariance(i, j);
@@ -52,7 +52,8 @@ void CostModel::start(const Load& load, double seconds) {
 
 void CostModel::learn(const Load& load, double seconds) {
   if (seconds <= 0) return;
-  if (!knows_anything()) start(load, seconds);
+  // Far less than one row should take: the pass that set the unit was cold or held up.
+  if (unit_ == 0 || seconds < 0.6 * unit_) start(load, seconds);
   const Vector x = features(load);
   Vector spread;  // covariance times x
   for (int i = 0; i < kTerms; ++i) spread[i] = dot(covariance_[i], x);

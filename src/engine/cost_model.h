@@ -22,7 +22,6 @@ struct Load {
 // experts) plus linear in the keys. A Kalman filter tracks the coefficients as they drift.
 class CostModel {
  public:
-  bool knows_anything() const { return unit_ > 0; }
   void learn(const Load& load, double seconds);
   // 0 before the first lesson. Never falls as rows are added. It leans to the cheap side where it
   // is unsure, so that row counts which have not been tried lately get tried.

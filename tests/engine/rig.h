@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <ostream>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "cli/deployment.h"
+#include "engine/token_source.h"
+
+namespace outrider::testing {
+
+constexpr int kTinyVocabulary = 512;
+
+struct Outcome {
+  std::vector<Token> tokens;
+  std::vector<float> logprobs;  // of the prompt, then of each token and its alternatives
+  std::vector<Round> rounds;
+  JobSummary summary{};
+
+  int accepted() const;
+  int drafted() const;
+  // Compares bits, and only what speculation may not change.
+  bool operator==(const Outcome& other) const;
+};
+void PrintTo(const Outcome& outcome, std::ostream* stream);
+
+// Plain decoding of a conformance checkpoint, without a prefix cache.
+DeploymentOptions plain(const std::string& checkpoint);
+// The model as its own draft model, so that whole chains are accepted.
+DeploymentOptions self_draft(const std::string& checkpoint, int length);
+
+// A loaded model and an engine for it.
+class Rig {
+ public:
+  explicit Rig(const DeploymentOptions& options);
+
+  Engine& engine() { return *engine_; }
+  std::vector<Outcome> run(std::vector<Job> jobs);  // all at once
+  Outcome run(Job job);
+
+ private:
+  Deployment deployment_;
+  std::unique_ptr<Engine> engine_;
+};
+
+std::vector<Token> random_tokens(int count, unsigned seed);
+Job greedy_job(std::vector<Token> prompt, int max_tokens);
+// Any mix of every sampling setting. The same seed gives the same job.
+Job random_job(unsigned seed);
+
+// Drafts from a script: the whole of each text that it may be asked to continue.
+class ScriptedSource final : public TokenSource {
+ public:
+  enum class Kind { kRight, kWrong, kRandomTree };
+
+  ScriptedSource(Kind kind, std::vector<std::vector<Token>> texts)
+      : kind_(kind), texts_(std::move(texts)) {}
+
+  int max_depth() const override { return 7; }
+  std::vector<Guess> guess(const GuessQuery& query) override;
+
+ private:
+  Kind kind_;
+  std::vector<std::vector<Token>> texts_;
+  std::mt19937 random_{1};
+};
+
+}  // namespace outrider::testing
