@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "base/progress.h"
 #include "cli/checked_model.h"
 #include "cli/commands.h"
 #include "cli/quantities.h"

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/progress.h"
 #include "base/stopwatch.h"
 #include "cli/quantities.h"
 #include "ops/backend.h"

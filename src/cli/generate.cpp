@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/progress.h"
 #include "base/stopwatch.h"
 #include "cli/checked_model.h"
 #include "cli/commands.h"

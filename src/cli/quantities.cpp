@@ -39,16 +39,6 @@ std::optional<std::int64_t> parse_quantity(std::string_view text) {
   return std::llround(number);
 }
 
-std::string format_bytes(std::uint64_t bytes) {
-  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  double value = static_cast<double>(bytes) / 1024;
-  std::size_t unit = 0;
-  for (; value >= 1024 && unit + 1 < kUnits.size(); ++unit) value /= 1024;
-  const int decimals = (value < 100 ? 1 : 0) + (value < 10 ? 1 : 0);
-  return fmt::format("{:.{}f} {}", value, decimals, kUnits[unit]);
-}
-
 std::string counted(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

@@ -10,9 +10,6 @@ namespace outrider {
 // A count or size as vLLM reads it: 8192, 1k (1000), 1K (1024), 1.5m, 4G; also 4GiB and 4GB.
 std::optional<std::int64_t> parse_quantity(std::string_view text);
 
-// Such as "3.19 GiB".
-std::string format_bytes(std::uint64_t bytes);
-
 // Such as "1 error" or "4 errors".
 std::string counted(std::int64_t count, std::string_view noun);
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/progress.h"
 #include "cli/quantities.h"
 #include "text/utf8.h"
 
