@@ -5,7 +5,6 @@
 #include "backend/cpu/kernel_sets.h"
 #include "base/cores.h"
 #include "base/error.h"
-#include "base/log.h"
 
 namespace outrider {
 namespace {
@@ -37,7 +36,7 @@ std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
     choices += fmt::format("{}{}", choices.empty() ? "" : ", ", set.name);
   }
   fail("OUTRIDER_ISA: this processor has no kernel set named '{}'; unset it, or choose from {}",
-       log::printable(wanted), choices);
+       wanted, choices);
 }
 
 }  // namespace outrider

@@ -1,0 +1,2 @@
+add_executable(kernel_benchmark main.cpp)
+target_link_libraries(kernel_benchmark PRIVATE outrider_backend_cpu outrider_warnings)
