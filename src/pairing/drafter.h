@@ -16,8 +16,9 @@ namespace outrider {
 constexpr int kMaxDraftDepth = 64;
 
 struct DrafterNeeds {
-  std::string method;
+  std::string method;  // as vLLM calls it
   std::string dialect;
+  std::string kind;  // as its authors call it, where one method covers several
   // With no taps, it needs only tokens: it may fall behind and catch up later, and a node may be
   // expanded in the same call as its parent.
   std::vector<Tap> taps;
