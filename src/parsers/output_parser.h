@@ -29,7 +29,7 @@ struct OutputPiece {
 
 struct ToolCall {
   std::string name;
-  std::string arguments;  // JSON text; unfinished if the output was cut off inside it
+  std::string arguments;  // JSON text; may be unfinished if the output was cut off inside it
 
   bool operator==(const ToolCall&) const = default;
 };

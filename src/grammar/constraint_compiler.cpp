@@ -1,0 +1,95 @@
+#include "grammar/constraint_compiler.h"
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+
+#include "base/error.h"
+#include "grammar/turn_constraint.h"
+#include "grammar/turn_grammar.h"
+
+namespace outrider {
+
+class ConstraintCompiler::Cache {
+ public:
+  Cache(const Tokenizer& tokenizer, int vocab_size)
+      : tokenizer(tokenizer), vocab_size(vocab_size) {}
+
+  // No lock is held while compiling, so a slow grammar delays only those who wait for it.
+  CompiledGrammar grammar_of(const Turn& turn) {
+    std::string key = turn.cache_key();
+    if (std::optional<CompiledGrammar> known = find(key)) return *known;
+    const std::string tag = turn.structural_tag(tokenizer);
+    std::call_once(indexed_, [&] { vocabulary_.emplace(tokenizer, vocab_size); });
+    CompiledGrammar grammar = vocabulary_->compile(tag, turn.field());
+    if (!find(key)) remember(std::move(key), grammar);
+    return grammar;
+  }
+
+  const Tokenizer& tokenizer;
+  const int vocab_size;
+
+ private:
+  static constexpr std::size_t kMaxEntries = 256;
+  static constexpr std::size_t kMaxBytes = 256 << 20;
+
+  struct Entry {
+    std::string key;
+    CompiledGrammar grammar;
+
+    std::size_t bytes() const { return key.size() + grammar.bytes; }
+  };
+
+  std::optional<CompiledGrammar> find(const std::string& key) {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::ranges::find(entries_, key, &Entry::key);
+    if (found == entries_.end()) return std::nullopt;
+    entries_.splice(entries_.begin(), entries_, found);
+    return found->grammar;
+  }
+
+  void remember(std::string key, const CompiledGrammar& grammar) {
+    const std::lock_guard lock(mutex_);
+    entries_.push_front({std::move(key), grammar});
+    bytes_ += entries_.front().bytes();
+    while (entries_.size() > kMaxEntries || bytes_ > kMaxBytes) {
+      bytes_ -= entries_.back().bytes();
+      entries_.pop_back();
+    }
+  }
+
+  std::once_flag indexed_;
+  std::optional<GrammarVocabulary> vocabulary_;
+  std::mutex mutex_;
+  std::list<Entry> entries_;  // the most recently used first
+  std::size_t bytes_ = 0;
+};
+
+ConstraintCompiler::ConstraintCompiler(const Tokenizer& tokenizer, int vocab_size)
+    : cache_(std::make_unique<Cache>(tokenizer, vocab_size)) {}
+
+ConstraintCompiler::~ConstraintCompiler() = default;
+
+ConstraintFactory ConstraintCompiler::compile(const ConstraintRequest& request, OutputFormat format,
+                                              std::span<const Token> prompt) const {
+  const Tokenizer& tokenizer = cache_->tokenizer;
+  if (request.thinking_budget.value_or(0) < 0) {
+    fail("thinking_token_budget: expected 0 or more, found {}", *request.thinking_budget);
+  }
+  format.tools = request.tools.wire_format(format.tools);
+  const Turn turn{request, format, first_section(tokenizer, format, prompt)};
+  const bool has_budget = request.thinking_budget && format.reasoning != ReasoningFormat::kNone;
+  if (!has_budget && !turn.needs_grammar()) return nullptr;
+
+  const auto limits = std::make_shared<TurnLimits>(
+      TurnLimits{.tokenizer = tokenizer,
+                 .vocab_size = cache_->vocab_size,
+                 .stop_tokens = request.stop_tokens,
+                 .min_tokens = request.min_tokens,
+                 .starts_in_reasoning = turn.first == Section::kReasoning});
+  if (has_budget) limits->budget.emplace(tokenizer, format, *request.thinking_budget);
+  if (turn.needs_grammar()) limits->grammar = cache_->grammar_of(turn);
+  return [limits] { return make_turn_constraint(limits); };
+}
+
+}  // namespace outrider

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+
+// What a request's grammar may cost. docs/tools.md lists them.
+
+namespace outrider {
+
+constexpr std::size_t kMaxSourceBytes = 256 << 10;  // of one schema, grammar, tag or choice list
+constexpr std::size_t kMaxPatternBytes = 4 << 10;
+constexpr std::size_t kMaxEbnfBytes = 4 << 20;  // made from all of a request's schemas
+constexpr int kMaxNesting = 32;                 // of subschemas, and of brackets in a pattern
+constexpr int kMaxSubschemas = 4096;            // in one schema
+constexpr int kMaxReferences = 256;             // distinct targets in one schema
+constexpr int kMaxReferenceNesting = 1024;      // the depths of those targets, summed
+constexpr int kMaxGrammarRules = 2048;
+constexpr int kMaxGrammarStates = 200'000;
+constexpr int kMaxOpenGrammarStates = 4'000;
+constexpr double kMaxMaskSeconds = 1;  // of processor time, for one position
+
+}  // namespace outrider

@@ -1,0 +1,1 @@
+outrider_library(parsers USES base text)
