@@ -47,7 +47,7 @@ outrider_fetch_xgrammar(xgrammar-${xgrammar_version})
 set(xgrammar_root ${OUTRIDER_DOWNLOADS}/xgrammar-${xgrammar_version})
 
 file(GLOB_RECURSE xgrammar_sources ${xgrammar_root}/cpp/*.cc)
-list(FILTER xgrammar_sources EXCLUDE REGEX "/cpp/(tvm_ffi/.*|testing\\.cc)$")
+list(FILTER xgrammar_sources EXCLUDE REGEX "/cpp/tvm_ffi/")
 add_library(xgrammar STATIC ${xgrammar_sources})
 set_target_properties(xgrammar PROPERTIES CXX_STANDARD 17 EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(xgrammar SYSTEM PUBLIC
