@@ -1,7 +1,10 @@
-find_package(Boost 1.81 CONFIG REQUIRED)
+find_package(Boost 1.74 CONFIG REQUIRED)
 
 outrider_library(server USES request PRIVATE Boost::headers)
 target_compile_definitions(outrider_server PRIVATE OUTRIDER_VERSION="${PROJECT_VERSION}")
+if(Boost_VERSION VERSION_LESS 1.81)  # as on Ubuntu 22.04; later views convert by themselves
+  target_compile_definitions(outrider_server PRIVATE BOOST_BEAST_USE_STD_STRING_VIEW)
+endif()
 
 # The page is served as one document, from inside the program.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
