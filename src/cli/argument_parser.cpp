@@ -155,6 +155,7 @@ ArgumentParser::Result ArgumentParser::parse(std::span<const std::string> argume
 
   try {
     app_->parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+    return {.complete = true};
   } catch (const CLI::CallForHelp&) {
     return {.help = app_->help()};
   } catch (const CLI::CallForVersion& version) {
@@ -164,7 +165,7 @@ ArgumentParser::Result ArgumentParser::parse(std::span<const std::string> argume
   } catch (const CLI::ParseError& error) {
     verdicts_.error("", "", error.what(), "");
   }
-  return {.command = name};
+  return {};
 }
 
 }  // namespace outrider

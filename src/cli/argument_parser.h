@@ -42,8 +42,8 @@ class FlagGroup {
 class ArgumentParser {
  public:
   struct Result {
-    std::string command;
-    std::string help;  // what to print instead of running, for --help and --version
+    bool complete = false;  // every argument reached its reader
+    std::string help;       // what to print instead of running, for --help and --version
   };
 
   // Faults of the command line are added to `verdicts`.

@@ -148,7 +148,7 @@ constexpr CommandEntry kCommands[] = {
      [](const FlagGroup& flags, CommandLine& line) {
        declare_request(flags.under("Sampling"), line.request);
      }},
-    {Command::kServe, "serve", "Run the OpenAI-compatible server; it takes the flags of vllm serve",
+    {Command::kServe, "serve", "Run the OpenAI-compatible server, with vLLM's flags",
      "  outrider serve Qwen/Qwen3-4B --drafter z-lab/Qwen3-4B-DFlash-b16 --port 8000\n"
      "  outrider serve Qwen/Qwen3.5-4B --speculative-config '{\"method\": \"mtp\"}'",
      [](const FlagGroup& flags, CommandLine& line) {
@@ -202,6 +202,8 @@ CommandLine parse_command_line(std::span<const std::string> arguments) {
                         "outrider " OUTRIDER_VERSION, line.verdicts);
   for (const CommandEntry& entry : kCommands) {
     const FlagGroup flags = parser.add_command(entry.name, entry.summary, entry.examples);
+    if (arguments.empty() || arguments.front() != entry.name) continue;
+    line.command = entry.command;
     flags.positional("MODEL", "A folder or a Hugging Face name",
                      [&](Text name) { line.deployment.model.name = name; });
     entry.declare(flags, line);
@@ -210,9 +212,7 @@ CommandLine parse_command_line(std::span<const std::string> arguments) {
 
   const auto parsed = parser.parse(translate_vllm_arguments(arguments, line.verdicts));
   line.help = parsed.help;
-  for (const CommandEntry& entry : kCommands) {
-    if (entry.name != parsed.command) continue;
-    line.command = entry.command;
+  if (parsed.complete) {
     engine_flags.finish();
     finish_server(line);
     report_conflicts(line);
