@@ -1,14 +1,14 @@
 find_package(CLI11 REQUIRED)
 
 outrider_library(cli
-  USES base backend_cpu drafters engine models request server
+  USES backend_cpu drafters engine models request server
   PRIVATE CLI11::CLI11)
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS OUTRIDER_VERSION="${PROJECT_VERSION}")
 # Flags are parsed once, and optimising CLI11 would only slow the build.
 set_source_files_properties(argument_parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-add_executable(outrider EXCLUDE_FROM_ALL main.cpp)
+add_executable(outrider main.cpp)
 target_link_libraries(outrider PRIVATE outrider_cli outrider_warnings)
 set_target_properties(outrider PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS outrider)
