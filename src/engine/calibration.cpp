@@ -44,6 +44,12 @@ void update_logistic(std::initializer_list<Term> terms, float predicted, bool hi
 
 float depth_feature(int depth) { return std::log1p(static_cast<float>(depth)); }
 
+// How far the drafter's confidence head, if it has one, falls short of its scores.
+float doubt_of(const Expansion& expansion, float top_share) {
+  const bool known = expansion.confidence && std::isfinite(*expansion.confidence);
+  return known ? log_odds(top_share) - log_odds(*expansion.confidence) : 0;
+}
+
 }  // namespace
 
 std::array<float, kCandidates> DrafterCalibration::shares(const Expansion& expansion) const {
@@ -59,33 +65,36 @@ std::array<float, kCandidates> DrafterCalibration::shares(const Expansion& expan
   return shares;
 }
 
-float DrafterCalibration::coverage(float top_share, int depth, const RequestFit& fit) const {
+float DrafterCalibration::coverage(float top_share, int depth, float doubt,
+                                   const RequestFit& fit) const {
   return sigmoid(base_.mean + fit.coverage.mean + by_top_share_.mean * (top_share - kTypicalShare) +
-                 by_depth_.mean * depth_feature(depth));
+                 by_depth_.mean * depth_feature(depth) + by_doubt_.mean * doubt);
 }
 
 std::array<float, kCandidates> DrafterCalibration::chances(const Expansion& expansion,
                                                            const RequestFit& fit) const {
   auto chances = shares(expansion);
-  const float covered = coverage(chances[0], expansion.depth, fit);
+  const float covered = coverage(chances[0], expansion.depth, doubt_of(expansion, chances[0]), fit);
   for (float& chance : chances) chance *= covered;
   return chances;
 }
 
 float DrafterCalibration::typical_chance(int depth, const RequestFit& fit) const {
   const float share = fit.top_share.value_or(top_share_);
-  return share * coverage(share, depth, fit);
+  return share * coverage(share, depth, 0, fit);
 }
 
 void DrafterCalibration::learn(const Expansion& expansion, Token truth, RequestFit& fit) {
   const auto& candidates = expansion.candidates;
   const auto share = shares(expansion);
   const auto hit = std::ranges::find(candidates, truth, &Candidate::token);
+  const float doubt = doubt_of(expansion, share[0]);
   update_logistic({{base_, 1},
                    {fit.coverage, 1},
                    {by_top_share_, share[0] - kTypicalShare},
-                   {by_depth_, depth_feature(expansion.depth)}},
-                  coverage(share[0], expansion.depth, fit), hit != candidates.end());
+                   {by_depth_, depth_feature(expansion.depth)},
+                   {by_doubt_, doubt}},
+                  coverage(share[0], expansion.depth, doubt, fit), hit != candidates.end());
   fit.top_share = std::lerp(fit.top_share.value_or(top_share_), share[0], 0.08F);
   top_share_ = std::lerp(top_share_, share[0], 0.01F);
   if (hit == candidates.end()) return;

@@ -24,7 +24,8 @@ constexpr int kCandidates = 8;
 struct Expansion {
   std::array<Candidate, kCandidates> candidates;
   int depth;
-  float log_sum = 0;  // of the drafter's logits; only for a trace
+  std::optional<float> confidence;  // the drafter's own, in its best token
+  float log_sum = 0;                // of the drafter's logits; only for a trace
 };
 
 // How one request differs from the rest.
@@ -45,12 +46,13 @@ class DrafterCalibration {
 
  private:
   std::array<float, kCandidates> shares(const Expansion& expansion) const;
-  float coverage(float top_share, int depth, const RequestFit& fit) const;
+  float coverage(float top_share, int depth, float doubt, const RequestFit& fit) const;
 
   Belief log_sharpness_{0, 0.3F, 1e-4F};
   Belief base_{2.5F, 6, 4e-3F};
   Belief by_top_share_{2, 1, 1e-4F};
   Belief by_depth_{0, 0.2F, 1e-4F};
+  Belief by_doubt_{-0.7F, 0.2F, 1e-4F};
   float top_share_ = 0.7F;
 };
 

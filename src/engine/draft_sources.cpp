@@ -116,6 +116,7 @@ DraftSources::Pass::Pass(DraftSources& sources, Scratch& scratch,
 void DraftSources::Pass::expand(std::span<const NodeRef> nodes) {
   const Stopwatch watch;
   const auto scores = round_->expand(nodes);
+  const std::vector<float> confidences = round_->confidences();
   sources_.drafter_seconds_ += watch.seconds();
 
   RankingBatch batch;
@@ -130,6 +131,7 @@ void DraftSources::Pass::expand(std::span<const NodeRef> nodes) {
     Sequence& sequence = *sequences_[nodes[i].sequence];
     Expansion expansion{.depth = sequence.tree[nodes[i].node].depth};
     std::copy_n(&best[i * kCandidates], kCandidates, expansion.candidates.begin());
+    if (!confidences.empty()) expansion.confidence = confidences[i];
     if (sequence.job.trace) {
       const LogitQuery query{scores[i], 0};
       LogitSummary summary;

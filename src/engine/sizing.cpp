@@ -42,7 +42,8 @@ std::uint64_t room_for_state(const MemoryClaims& memory, Findings& findings) {
 int chain_length(const SpeculationOptions& options, const Drafter* drafter) {
   constexpr int kDefaultLength = 3;
   const auto published = drafter ? drafter->needs().draft_tokens : std::nullopt;
-  return options.draft_tokens.value_or(published.value_or(kDefaultLength));
+  return std::min(options.draft_tokens.value_or(published.value_or(kDefaultLength)),
+                  kMaxDraftDepth);
 }
 
 EngineOptions size_engine(EngineOptions options, const Target& target, const Drafter* drafter,
