@@ -1,1 +1,1 @@
-outrider_test(checkpoint USES checkpoint)
+outrider_test(checkpoint USES checkpoint backend_reference)
