@@ -144,13 +144,14 @@ std::string origin_of(const std::string& url) {
   if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return "";
   const auto part = [&](CURLUPart which) {
     char* text = nullptr;
-    curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
+    curl_url_get(parsed.get(), which, &text, CURLU_NO_DEFAULT_PORT);
     const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
     return std::string(text == nullptr ? "" : text);
   };
   const std::string scheme = part(CURLUPART_SCHEME);
   if (scheme != "http" && scheme != "https") return "";
-  return fmt::format("{}://{}:{}", scheme, part(CURLUPART_HOST), part(CURLUPART_PORT));
+  const std::string port = part(CURLUPART_PORT);
+  return fmt::format("{}://{}{}{}", scheme, part(CURLUPART_HOST), port.empty() ? "" : ":", port);
 }
 
 std::string url_escape(std::string_view text, std::string_view kept) {

@@ -47,7 +47,7 @@ class Http {
   std::vector<Handle> idle_;
 };
 
-// "scheme://host:port" of an HTTP or HTTPS address, and empty for any other.
+// "scheme://host:port" of an HTTP or HTTPS address, without a default port. Empty for any other.
 std::string origin_of(const std::string& url);
 
 // Percent-encodes all but letters, digits, "-._~" and the characters in `kept`.
