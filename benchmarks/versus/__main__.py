@@ -11,6 +11,7 @@ import re
 import signal
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from versus import prompts, report
@@ -45,7 +46,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--redo", action="append", default=[], choices=ENGINES, help="measure this engine again"
     )
-    for flag, kind, default, text in [
+    values: list[tuple[str, Callable[[str], object], object, str]] = [
         ("--program", Path, ROOT / "build/release/outrider", "outrider itself"),
         ("--output", Path, ROOT / "build/benchmarks", "the folder for the results"),
         ("--target", str, "HuggingFaceTB/SmolLM2-1.7B-Instruct", "a folder or a name"),
@@ -67,7 +68,8 @@ def parse_options() -> argparse.Namespace:
         ("--prefix-tokens", count, 1500, "for `prefix`"),
         ("--long-tokens", count, 8000, "for `long`"),
         ("--chunks", count, 8, "of 256 tokens, for `quality`"),
-    ]:
+    ]
+    for flag, kind, default, text in values:
         suffix = "" if default is None or kind is Path else " (%(default)s)"
         parser.add_argument(flag, type=kind, default=default, help=text + suffix)
     options = parser.parse_intermixed_args()

@@ -163,17 +163,16 @@ class Sections:
                 ("drafted", self._drafted, self._peer_drafted()),
             ]:
                 label = f"Serving {clients} at once, {mode}"
-                speeds = []
-                for engine, command in [
-                    (self._ours, self._ours.command("serve", self._target, flags)),
-                    (self._peer, self._peer.server_command(setup, clients)),
-                ]:
-                    take = functools.partial(load.throughput, command, requests, clients)
-                    speeds.append(engine.measure(label, [command, requests], take)["throughput"])
+                ours = (self._ours.command("serve", self._target, flags), requests, clients)
+                peer = (self._peer.server_command(setup, clients), requests, clients)
+                found = self._ours.measure(label, ours, functools.partial(load.throughput, *ours))
+                rival = self._peer.measure(label, peer, functools.partial(load.throughput, *peer))
                 # Where drafting slows llama.cpp down, its users would turn it off.
-                peers[setup] = speeds[1]
+                peers[setup] = rival["throughput"]
                 best = max(peers, key=peers.__getitem__)
-                rows.append(Row(label, SPEED, speeds[0], peers[best], f"llama.cpp: {best}"))
+                rows.append(
+                    Row(label, SPEED, found["throughput"], peers[best], f"llama.cpp: {best}")
+                )
         return rows
 
     def prefix(self) -> list[Row]:

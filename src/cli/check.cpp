@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/quantities.h"
 #include "cli/terminal.h"
+#include "engine/sizing.h"
 
 namespace outrider {
 namespace {
@@ -32,18 +33,33 @@ Json target_json(const Deployment& deployment) {
   return json;
 }
 
+// A lookup that was named as the drafter has no files, so the deployment does not report it.
+std::optional<DrafterReport> named_drafter(const CommandLine& line, const Deployment& deployment) {
+  const DrafterRequest& request = line.deployment.drafter;
+  if (request.kind != DrafterRequest::Kind::kNone || request.method.empty()) {
+    return deployment.drafter_report();
+  }
+  const SpeculationOptions& options = line.deployment.engine.speculation;
+  DrafterReport report;
+  report.method = request.method;
+  report.draft_tokens = options.policy == DraftPolicy::kChain ? chain_length(options, nullptr)
+                                                              : options.draft_tokens.value_or(0);
+  return report;
+}
+
 Json drafter_json(const std::optional<DrafterReport>& drafter) {
   if (!drafter) return nullptr;
-  Json json = {{"method", drafter->method},
-               {"dialect", drafter->dialect},
-               {"taps", drafter->taps},
-               {"borrowed", drafter->borrowed},
-               {"num_speculative_tokens", drafter->draft_tokens}};
+  Json json = {
+      {"method", drafter->method},
+      {"dialect", drafter->dialect},
+      {"taps", drafter->taps},
+      {"borrowed", drafter->borrowed},
+      {"num_speculative_tokens", drafter->draft_tokens > 0 ? Json(drafter->draft_tokens) : Json()}};
   json.update(sizes_json(*drafter));
   return json;
 }
 
-Json report_json(const CheckedModel& model) {
+Json report_json(const CommandLine& line, const CheckedModel& model) {
   Json findings = Json::array();
   for (const Finding& finding : model.findings().all()) {
     findings.push_back({{"severity", name_of(finding.severity)},
@@ -55,7 +71,7 @@ Json report_json(const CheckedModel& model) {
   return {{"ok", model.findings().error_count() == 0},
           {"findings", std::move(findings)},
           {"target", target_json(model.deployment())},
-          {"drafter", drafter_json(model.deployment().drafter_report())}};
+          {"drafter", drafter_json(named_drafter(line, model.deployment()))}};
 }
 
 class TextReport {
@@ -126,10 +142,10 @@ class TextReport {
     const DrafterRequest& request = line_.deployment.drafter;
     const SpeculationOptions& speculation = model_.deployment().engine_options().speculation;
     const bool has_files = request.kind == DrafterRequest::Kind::kFiles;
-    const auto& drafter = model_.deployment().drafter_report();
+    const auto drafter = named_drafter(line_, model_.deployment());
     if (!drafter && (has_files || request.kind == DrafterRequest::Kind::kMtp)) return;
 
-    heading("Drafter", has_files ? request.source.name : drafter ? drafter->method : "no model");
+    heading("Drafter", has_files ? request.source.name : drafter ? drafter->method : "none");
     if (drafter) {
       if (!drafter->dialect.empty()) {
         row("kind", fmt::format("{} ({})", drafter->method, drafter->dialect));
@@ -147,7 +163,6 @@ class TextReport {
                                   counted(drafter->draft_tokens, "token")));
       }
     }
-    if (speculation.ngram) row("lookup", "n-grams of the request itself");
     if (speculation.suffix) row("lookup", "suffix matches, in this request and earlier ones");
     text_ += '\n';
   }
@@ -187,7 +202,7 @@ class TextReport {
 ExitStatus run_check(const CommandLine& line) {
   const CheckedModel model(line);
   const Terminal terminal(stdout);
-  terminal.write(line.json ? dump_json(report_json(model)) + "\n"
+  terminal.write(line.json ? dump_json(report_json(line, model)) + "\n"
                            : TextReport(line, model, terminal).write());
   return model.findings().error_count() == 0 ? ExitStatus::kDone : ExitStatus::kBadInput;
 }

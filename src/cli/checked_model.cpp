@@ -43,26 +43,30 @@ class TextFiles {
   explicit TextFiles(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
 
   std::optional<std::string> fetch(std::string_view name) {
-    std::optional<std::string> path = checkpoint_.fetch_file(name);
-    if (!path || damaged_.contains(*path)) return std::nullopt;
-    fetched_.insert(*path);
-    return path;
+    if (damaged_.contains(name)) return std::nullopt;
+    asked_for_.emplace(name);
+    return checkpoint_.fetch_file(name);
   }
 
-  // The file that `message` is about, now hidden; empty if it names none.
-  std::string blame(std::string_view message) {
-    for (const std::string& path : fetched_) {
-      if (message.find(path) != std::string_view::npos && damaged_.insert(path).second) return path;
+  // If `message` begins with the path of a file that was asked for: its finding. The file is
+  // hidden from then on.
+  std::optional<Finding> blame(std::string_view message) {
+    for (const std::string& name : asked_for_) {
+      const std::size_t start = message.find(name + ": ");
+      if (start == std::string_view::npos || !damaged_.insert(name).second) continue;
+      const std::size_t end = start + name.size();
+      return Finding{Severity::kError, std::string(message.substr(0, end)), name,
+                     std::string(message.substr(end + 2)), "repair the file, or fetch it again"};
     }
-    return "";
+    return std::nullopt;
   }
 
   bool all_sound() const { return damaged_.empty(); }
 
  private:
   const Checkpoint& checkpoint_;
-  std::set<std::string> fetched_;
-  std::set<std::string> damaged_;
+  std::set<std::string> asked_for_;
+  std::set<std::string, std::less<>> damaged_;
 };
 
 void report_missing_text(const TextCodec& codec, const std::string& model, Findings& findings) {
@@ -97,15 +101,14 @@ void CheckedModel::check_text_files(const CommandLine& line) {
       if (files.all_sound()) throw;
       return;  // a flag asks for the file that is hidden
     } catch (const Error& error) {
-      std::string_view message = error.what();
-      const std::string file = files.blame(message);
-      if (file.empty()) {
-        if (files.all_sound()) findings_.error("", "", std::string(message), "");
-        return;
+      if (const auto finding = files.blame(error.what())) {
+        findings_.add(*finding);
+        continue;
       }
-      if (message.starts_with(file + ": ")) message.remove_prefix(file.size() + 2);
-      findings_.error(file, file.substr(file.rfind('/') + 1), std::string(message),
-                      "repair the file, or fetch it again");
+      if (files.all_sound()) {
+        findings_.error(line.deployment.model.name, "", error.what(), "");
+      }
+      return;
     }
   }
   if (files.all_sound()) {

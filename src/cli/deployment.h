@@ -26,7 +26,7 @@ struct DrafterRequest {
   };
   Kind kind = Kind::kMtpIfPresent;
   CheckpointSource source;  // for kFiles
-  std::string method;       // eagle, eagle3, dflash, dspark or draft_model; empty: the files decide
+  std::string method;       // as --speculative-config has it; if empty, the files decide
   std::optional<bool> parallel_drafting;
   std::vector<int> taps;
 };

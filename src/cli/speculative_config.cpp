@@ -188,7 +188,7 @@ DrafterRequest read_drafter(Keys& keys, const Choice& choice, const CheckpointSo
       .method = choice.method,
       .parallel_drafting = keys.peek_switch("parallel_drafting")};
 
-  if (is_lookup(choice.method)) return {.kind = Kind::kNone};
+  if (is_lookup(choice.method)) return {.kind = Kind::kNone, .method = choice.method};
   if (choice.method == "mtp") {
     return names_target && request.source.subfolder.empty() ? DrafterRequest{.kind = Kind::kMtp}
                                                             : request;

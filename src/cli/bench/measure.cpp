@@ -1,8 +1,7 @@
 #include "cli/bench/measure.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
+#include <fstream>
 #include <map>
 
 #include "base/stopwatch.h"
@@ -98,10 +97,14 @@ void warm_up(Engine& engine, const ServedModel& model) {
   RunningRequest(engine, fixed_length_request(model, random_tokens(model, 1, 0), kTokens)).finish();
 }
 
+// Not getrusage(), whose figure starts from the parent process's.
 std::uint64_t peak_memory_bytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<std::uint64_t>(usage.ru_maxrss) * 1024;
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") continue;
+  std::uint64_t kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024;
 }
 
 }  // namespace outrider

@@ -130,8 +130,8 @@ class TextReport {
     std::string shares;
     const Json& acceptance = run["acceptance_by_position"];
     for (std::size_t i = 0; i < std::min(acceptance.size(), kShown); ++i) {
-      positions += fmt::format("{:<6}", i + 1);
-      shares += fmt::format("{:<6}", fmt::format("{:.0f}%", 100 * acceptance[i].get<double>()));
+      positions += fmt::format("{:>6}", i + 1);
+      shares += fmt::format("{:>5.0f}%", 100 * acceptance[i].get<double>());
     }
     line("  position", "{}", positions);
     line("  accepted", "{}", shares);
@@ -159,8 +159,8 @@ class TextReport {
       std::string rows;
       std::string steps;
       for (const Json& cost : costs) {
-        rows += fmt::format("{:<6}", cost["rows"].get<int>());
-        steps += fmt::format("{:<6.2f}", at(cost, "plain_steps"));
+        rows += fmt::format("{:>6}", cost["rows"].get<int>());
+        steps += fmt::format(" {:>5.2f}", at(cost, "plain_steps"));
       }
       line("  rows", "{}", rows);
       line("  cost", "{}", steps);

@@ -1,0 +1,34 @@
+#include "cli/line_reader.h"
+
+#include <gtest/gtest.h>
+
+#include "support/files.h"
+
+namespace outrider {
+namespace {
+
+TEST(LineReader, SkipsMarksAndBlankLinesButCountsThem) {
+  const testing::TemporaryFolder folder;
+  LineReader reader(folder.write("lines",
+                                 "\xef\xbb\xbf"
+                                 "one\r\n\r\n \t\n\xef\xbb\xbf"
+                                 "two"));
+  EXPECT_EQ(reader.next()->text, "one");
+  const auto last = reader.next();
+  EXPECT_EQ(last->text, "two");
+  EXPECT_EQ(last->number, 4);
+  EXPECT_FALSE(reader.next());
+}
+
+TEST(LineReader, GoesOnAfterALineThatIsTooLong) {
+  constexpr std::size_t kLimit = 100'000;
+  const std::string longest(kLimit, 'x');
+  const testing::TemporaryFolder folder;
+  LineReader reader(folder.write("lines", longest + "\n" + longest + "y\nend\n"), kLimit);
+  EXPECT_EQ(reader.next()->text, longest);
+  EXPECT_TRUE(reader.next()->too_long);
+  EXPECT_EQ(reader.next()->text, "end");
+}
+
+}  // namespace
+}  // namespace outrider

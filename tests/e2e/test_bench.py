@@ -1,0 +1,87 @@
+"""`bench` and the demo. These check what is reported, never how fast."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from commands import as_lines, greedy, run
+
+BRIEF = ["--max-tokens", 9, "--num-prompts", 2, "--repeats", 1]
+
+
+def bench(program, *arguments, stdin=""):
+    return json.loads(run(program, "bench", *arguments, "--json", stdin=stdin).stdout)
+
+
+def test_every_figure_is_reported(outrider, checkpoints):
+    llama = checkpoints / "llama"
+    flags = ["--drafter", llama, "--draft-policy", "chain", "--prompt-tokens", 5, *BRIEF]
+    figures = bench(outrider, llama, *flags, "--temperature", 1)
+    plain, speculative = figures["plain"], figures["speculative"]
+    assert figures["identical"]
+    assert plain["token_ids"] == speculative["token_ids"]
+    assert plain["tokens"] == 18
+    assert figures["speedup"] == pytest.approx(
+        speculative["tokens_per_second"] / plain["tokens_per_second"]
+    )
+    assert speculative["tokens_per_round"] == 4  # a model always agrees with itself
+    assert speculative["acceptance_by_position"] == [1, 1, 1]
+    split = speculative["round"]
+    assert split["rows"] == 4
+    parts = [split[f"{part}_seconds"] for part in ("drafter", "target", "other")]
+    assert min(parts) > 0
+    assert sum(parts) == pytest.approx(split["seconds"])
+    assert figures["prefill"]["tokens"] == 128
+    costs = figures["rows"]["costs"]
+    assert (costs[0]["rows"], costs[0]["plain_steps"], costs[-1]["rows"]) == (1, 1, 64)
+    assert figures["bandwidth"]["share"] > 0
+    assert figures["peak_memory_bytes"] > figures["weight_bytes"]
+
+
+def test_built_in_prompts_and_the_text_report(outrider, checkpoints):
+    flags = ["--drafter", checkpoints / "llama.draft-model", "--draft-policy", "chain", *BRIEF]
+    parts = ["--parts", "plain,speculative,prefill,rows", "--rows", "4"]
+    text = run(outrider, "bench", checkpoints / "llama", *flags, *parts).stdout
+    for words in ("built-in", "Speed-up", "identical", "per round", "Prefill", "Peak memory"):
+        assert words in text
+    assert "bandwidth" not in text
+
+
+def test_a_config_alone_is_enough(outrider, checkpoints, tmp_path):
+    shutil.copy(checkpoints / "qwen3" / "config.json", tmp_path)
+    flags = ["--load-format", "dummy", "--parts", "plain,rows", "--rows", 8, "--context", 300]
+    figures = bench(outrider, tmp_path, *flags, *BRIEF)
+    assert figures["plain"]["tokens"] == 18
+    assert figures["rows"]["context"] == 300
+    assert [cost["rows"] for cost in figures["rows"]["costs"]] == [1, 8]
+    assert not figures.keys() & {"speculative", "prefill", "bandwidth"}
+
+
+def test_a_repeated_prompt_gains_nothing_from_its_first_turn(outrider, checkpoints):
+    def accepted(prompts):
+        flags = ["--drafter", "suffix", "--draft-policy", "chain", "--parts", "speculative"]
+        arguments = [checkpoints / "llama", *flags, "--input", "-", "--num-prompts", prompts]
+        figures = bench(outrider, *arguments, stdin=as_lines([greedy([5, 6, 7], 40)]))
+        return figures["speculative"]["accepted"]
+
+    assert accepted(3) == 3 * accepted(1)
+
+
+def test_faults_are_named_before_loading(outrider, checkpoints):
+    llama = checkpoints / "llama"
+    requests = as_lines([greedy([1]), {"prompt": [1], "top_p": 7}])
+    bad_line = run(outrider, "bench", llama, "--input", "-", stdin=requests, status=1)
+    too_long = run(outrider, "bench", llama, "--context", "1M", status=2)
+    assert "line 2" in bad_line.stderr
+    assert "--context" in too_long.stderr
+    assert "Loaded" not in bad_line.stderr + too_long.stderr
+
+
+def test_the_demo_compares_two_answers(outrider, checkpoints, monkeypatch):
+    monkeypatch.setenv("OUTRIDER_BINARY", outrider)
+    monkeypatch.setenv("MODEL", str(checkpoints / "llama"))
+    monkeypatch.setenv("DRAFTER", str(checkpoints / "llama.draft-model"))
+    text = run(Path(__file__).resolve().parents[2] / "scripts/demo.sh").stdout
+    assert "times as fast" in text
+    assert text.endswith("The two answers are identical.\n")
