@@ -83,16 +83,35 @@ xgrammar::TokenizerInfo describe(const Tokenizer& tokenizer, int vocab_size) {
   return {spellings, xgrammar::VocabType::RAW, vocab_size, std::vector<Token>()};
 }
 
+// Mends two faults in the EBNF that xgrammar prints for a schema. An escape \xHH is read back with
+// any hex digits after it. A string of limited length may hold control characters but no escapes.
+std::string mended(std::string_view printed) {
+  constexpr std::string_view kCountedCharacter = R"([^\"\\\r\n])";
+  std::string ebnf = R"(counted_character ::= [^\"\\\u0000-\u001f] | "\\" [\"\\/bfnrt])"
+                     "\n";
+  while (!printed.empty()) {
+    std::size_t length = printed[0] == '\\' ? 2 : 1;
+    if (printed.starts_with(kCountedCharacter)) {
+      length = kCountedCharacter.size();
+      ebnf += "counted_character";
+    } else {
+      ebnf += printed.starts_with("\\x") ? "\\u00" : printed.substr(0, length);
+    }
+    printed.remove_prefix(std::min(length, printed.size()));
+  }
+  return ebnf;
+}
+
 }  // namespace
 
 std::string ebnf_of_json_schema(const std::string& schema, std::string_view field) {
   return blaming(field, [&] {
-    return xgrammar::Grammar::FromJSONSchema(schema, /*any_whitespace=*/false).ToString();
+    return mended(xgrammar::Grammar::FromJSONSchema(schema, /*any_whitespace=*/false).ToString());
   });
 }
 
-std::string ebnf_of_regex(const std::string& pattern, std::string_view field) {
-  return blaming(field, [&] { return xgrammar::Grammar::FromRegex(pattern).ToString(); });
+void check_regex_syntax(const std::string& pattern, std::string_view field) {
+  blaming(field, [&] { xgrammar::Grammar::FromRegex(pattern); });
 }
 
 struct GrammarVocabulary::Index {

@@ -22,7 +22,7 @@ class Tokenizer;
 
 // JSON is laid out on one line, with ", " and ": ", so a model cannot wander off into blanks.
 std::string ebnf_of_json_schema(const std::string& schema, std::string_view field);
-std::string ebnf_of_regex(const std::string& pattern, std::string_view field);
+void check_regex_syntax(const std::string& pattern, std::string_view field);
 
 struct CompiledGrammar {
   std::shared_ptr<const xgrammar::CompiledGrammar> masks;

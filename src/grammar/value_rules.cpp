@@ -64,20 +64,23 @@ Json ValueRules::answer(const StructuredOutput& output) {
 Json ValueRules::json(const Json& root, const Json& schema, Unenforceable policy,
                       std::string_view field) {
   const std::string source = dump_json(self_contained_schema(root, schema, policy, field));
-  return counted(ebnf_of_json_schema(source, field), field);
+  const std::string ebnf = ebnf_of_json_schema(source, field);
+  count(ebnf, field);
+  return rules::ebnf(ebnf);
 }
 
 Json ValueRules::regex(const std::string& pattern, std::string_view field) {
   check_pattern(pattern, field);
-  return counted(ebnf_of_regex(pattern, field), field);
+  count(pattern, field);
+  check_regex_syntax(pattern, field);
+  return rules::pattern(pattern);
 }
 
-Json ValueRules::counted(const std::string& ebnf, std::string_view field) {
-  ebnf_bytes_ += ebnf.size();
+void ValueRules::count(std::string_view rule, std::string_view field) {
+  ebnf_bytes_ += rule.size();
   if (ebnf_bytes_ > kMaxEbnfBytes) {
     fail("{}: the request's schemas make a grammar of more than {} bytes", field, kMaxEbnfBytes);
   }
-  return rules::ebnf(ebnf);
 }
 
 // Checks the schemas, patterns and grammars in a request's own tag, and spells its markers.
@@ -87,7 +90,9 @@ void ValueRules::adopt_tag(Json& rule, std::string_view field) {
   const Json* schema = member(rule, "json_schema");
   const Json* pattern = member(rule, "pattern");
   const Json* grammar = member(rule, "grammar");
-  if (schema) {
+  if (schema && rule.size() == 2) {  // with none of xgrammar's options
+    rule = json(*schema, *schema, Unenforceable::kRefuse, field);
+  } else if (schema) {
     rule["json_schema"] = self_contained_schema(*schema, *schema, Unenforceable::kRefuse, field);
   } else if (pattern && pattern->is_string()) {
     check_pattern(text_of(*pattern), field);

@@ -21,7 +21,7 @@ class ValueRules {
   Json regex(const std::string& pattern, std::string_view field);
 
  private:
-  Json counted(const std::string& ebnf, std::string_view field);
+  void count(std::string_view rule, std::string_view field);
   void adopt_tag(Json& rule, std::string_view field);
 
   const Tokenizer& tokenizer_;

@@ -1,0 +1,1 @@
+outrider_test(parsers USES parsers)
