@@ -10,9 +10,10 @@ build_packages=(
   'libboost1.81-dev|libboost-dev' libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev'
   libfmt-dev libgmock-dev libgtest-dev libpcre2-dev libsimde-dev libsimdjson-dev libspdlog-dev
   libssl-dev libutf8proc-dev nlohmann-json3-dev
+  python3-pip # fetches XGrammar's source
 )
-test_packages=('libclang-rt-19-dev|' python3 python3-venv qemu-user)
-lint_packages=(python3 python3-venv clang-19 clang-format-19 clang-tidy-19 shellcheck)
+test_packages=('libclang-rt-19-dev|' python3-venv qemu-user)
+lint_packages=(python3-venv clang-19 clang-format-19 clang-tidy-19 shellcheck)
 
 venv=build/venv
 # Optional packages that the distribution lacks, so that apt is not asked on every run.
