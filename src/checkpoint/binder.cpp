@@ -83,11 +83,15 @@ MatrixHandle Binder::take(const StoredModule& module, Use use, Slice slice,
   return MatrixHandle(planned);
 }
 
-MatrixHandle Binder::borrow_head(MatrixHandle head) const {
-  PlannedMatrix& planned = shared_->plan.matrices.emplace_back(*head.planned_);
-  planned.lender = head.planned_;
-  planned.quantization = Quantization::kNone;
-  return MatrixHandle(planned);
+MatrixHandle Binder::screen(MatrixHandle head) const {
+  const PlannedMatrix& original = *head.planned_;
+  if (bits_of(original.module.format) == 4) return {};
+  std::deque<PlannedMatrix>& matrices = shared_->plan.matrices;
+  for (PlannedMatrix& own : matrices) {
+    if (&own == &original) own.read_share = 0;
+  }
+  return MatrixHandle(matrices.emplace_back(PlannedMatrix{
+      original.checkpoint, original.module, original.slice, Use::kScreen, 1, Quantization::kInt4}));
 }
 
 FloatsHandle Binder::floats(std::string_view tensor, const Shape& shape,

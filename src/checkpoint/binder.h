@@ -78,8 +78,9 @@ class Binder {
   StoredModule module(ModuleRequest request) const;
   MatrixHandle take(const StoredModule& module, Use use = Use::kLayer, Slice slice = {},
                     double read_share = 1) const;
-  // Another model's head. This plan gets a copy if it quantises heads further than the lender.
-  MatrixHandle borrow_head(MatrixHandle head) const;
+  // A 4-bit copy of a head, of this model or another, which is then read in its place. Absent if
+  // the head is stored as narrow.
+  MatrixHandle screen(MatrixHandle head) const;
 
   // `tensor` is the whole name.
   FloatsHandle floats(std::string_view tensor, const Shape& shape,

@@ -112,13 +112,7 @@ void load_vectors(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)>
 
 void load_matrices(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded) {
   std::vector<PlannedMatrix*> queue;
-  for (PlannedMatrix& planned : plan.matrices) {
-    if (planned.is_shared()) {
-      planned.weight = planned.lender->weight;
-    } else {
-      queue.push_back(&planned);
-    }
-  }
+  for (PlannedMatrix& planned : plan.matrices) queue.push_back(&planned);
   std::ranges::sort(queue, {}, load_order);
 
   constexpr std::uint64_t kReadAheadBytes = 256 << 20;

@@ -12,8 +12,7 @@ namespace outrider {
 // of each part of Plan::totals().bytes.
 void load_vectors(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded);
 
-// File pages are given back as they are packed, so memory peaks near the size of the weights. Plans
-// that lend to this one are loaded first.
+// File pages are given back as they are packed, so memory peaks near the size of the weights.
 void load_matrices(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded);
 
 }  // namespace outrider

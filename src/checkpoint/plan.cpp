@@ -33,12 +33,12 @@ double bytes_per_element(const PlannedMatrix& matrix) {
 }  // namespace
 
 std::uint64_t loaded_bytes(const PlannedMatrix& matrix) {
-  if (matrix.is_shared()) return 0;
   return static_cast<std::uint64_t>(bytes_per_element(matrix) * matrix.rows() * matrix.cols());
 }
 
 void Plan::quantize(Quantization layers, Quantization heads) {
   for (PlannedMatrix& matrix : matrices) {
+    if (matrix.use == Use::kScreen) continue;
     const Quantization wanted = matrix.use == Use::kLayer  ? layers
                                 : matrix.use == Use::kHead ? heads
                                                            : Quantization::kNone;
@@ -52,12 +52,11 @@ WeightTotals Plan::totals() const {
   WeightTotals totals;
   for (const PlannedMatrix& matrix : matrices) {
     const std::uint64_t bytes = loaded_bytes(matrix);
-    const std::uint64_t read = matrix.is_shared() ? loaded_bytes(*matrix.lender) : bytes;
     totals.bytes += bytes;
     if (bytes > 0) totals.bytes_by_format[format_name(matrix)] += bytes;
     if (matrix.use != Use::kLookup) {
       totals.bytes_read_per_token +=
-          static_cast<std::uint64_t>(static_cast<double>(read) * matrix.read_share);
+          static_cast<std::uint64_t>(static_cast<double>(bytes) * matrix.read_share);
     }
   }
   for (const PlannedVector& vector : vectors) {

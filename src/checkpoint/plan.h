@@ -17,6 +17,7 @@ namespace outrider {
 enum class Use : std::uint8_t {
   kLayer,
   kHead,     // gives logits, and may be the embedding too
+  kScreen,   // a 4-bit copy of a head
   kLookup,   // only single rows are read
   kPrecise,  // small and sensitive, as a router is
 };
@@ -34,14 +35,12 @@ struct PlannedMatrix {
   StoredModule module;
   Slice slice;  // with its rows filled in
   Use use;
-  double read_share;                      // the share of tokens that read it
-  const PlannedMatrix* lender = nullptr;  // shared, unless this plan would store it narrower
+  double read_share;  // the share of tokens that read it
   Quantization quantization = Quantization::kNone;
-  std::shared_ptr<const Weight> weight;  // once loaded
+  std::unique_ptr<const Weight> weight;  // once loaded
 
   int rows() const { return slice.transposed ? module.cols : slice.rows; }
   int cols() const { return slice.transposed ? slice.rows : module.cols; }
-  bool is_shared() const { return lender != nullptr && quantization <= lender->quantization; }
 };
 
 // Floats or token ids, widened or computed on the host.

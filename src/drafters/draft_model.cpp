@@ -9,9 +9,10 @@ constexpr int kCatchUpRows = 256;  // in one pass
 
 class DraftModel final : public Drafter {
  public:
-  DraftModel(std::unique_ptr<Target> model, const Target& target)
+  DraftModel(std::unique_ptr<Target> model, const Pairing& pairing)
       : model_(std::move(model)),
-        vocabulary_(std::min(model_->parts().vocabulary, target.parts().vocabulary)),
+        head_(pairing.head(model_->parts().head)),
+        vocabulary_(std::min(model_->parts().vocabulary, pairing.target.parts().vocabulary)),
         needs_{.method = "draft_model",
                .dialect = model_->parts().family,
                .max_context = model_->parts().max_context} {}
@@ -59,7 +60,7 @@ class DraftModel final : public Drafter {
   std::vector<std::span<const float>> scores(Scratch& scratch, const Step& step,
                                              std::span<const int> rows) const {
     const Matrix hidden = model_->forward(Pass(scratch, step)).hidden;
-    const Matrix logits = model_->logits(scratch, scratch.gather(hidden, rows));
+    const Matrix logits = model_->logits(scratch, scratch.gather(hidden, rows), head_);
     std::vector<std::span<const float>> result;
     for (int i = 0; i < logits.rows; ++i) result.emplace_back(logits.row(i), vocabulary_);
     return result;
@@ -67,6 +68,7 @@ class DraftModel final : public Drafter {
 
  private:
   std::unique_ptr<Target> model_;
+  Head head_;
   int vocabulary_;
   DrafterNeeds needs_;
 };
@@ -136,8 +138,8 @@ std::unique_ptr<DraftRound> DraftModel::begin_round(
 
 }  // namespace
 
-std::unique_ptr<Drafter> make_draft_model(std::unique_ptr<Target> model, const Target& target) {
-  return std::make_unique<DraftModel>(std::move(model), target);
+std::unique_ptr<Drafter> make_draft_model(std::unique_ptr<Target> model, const Pairing& pairing) {
+  return std::make_unique<DraftModel>(std::move(model), pairing);
 }
 
 }  // namespace outrider

@@ -7,6 +7,6 @@
 namespace outrider {
 
 // A separate model of any family, which has the target's tokenizer.
-std::unique_ptr<Drafter> make_draft_model(std::unique_ptr<Target> model, const Target& target);
+std::unique_ptr<Drafter> make_draft_model(std::unique_ptr<Target> model, const Pairing& pairing);
 
 }  // namespace outrider

@@ -55,9 +55,9 @@ DraftTables::DraftTables(const Pairing& pairing, const Config& config, int width
 
   if (reduced_) obstacle = fmt::format("the drafter has {} of {} tokens", choices_, vocabulary_);
   if (has_own(binder, "lm_head", usual.head, obstacle)) {
-    head_ = Linear(binder, "lm_head", choices_, width, false, Use::kHead);
+    head_ = pairing.head(binder.matrix("lm_head", choices_, width, Use::kHead));
   } else {
-    head_ = Linear(binder.borrow_head(target.head));
+    head_ = pairing.head(target.head);
     borrowed_.emplace_back("head");
   }
 

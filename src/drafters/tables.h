@@ -39,7 +39,7 @@ class DraftTables {
   int choices_;
   bool reduced_;
   MatrixHandle embedding_;
-  Linear head_;
+  Head head_;
   TokensHandle target_tokens_;  // of the choices
   std::vector<std::string> borrowed_;
 };

@@ -64,7 +64,7 @@ class AutoPolicy final : public DraftingPolicy {
   }
 
   void learn_cost(const Load& load, double seconds) override {
-    constexpr double kMemory = 0.9;
+    constexpr double kMemory = 0.93;
     target_cost_.learn(load, seconds);
     grower_.earn_probing_time(seconds);
     if (plain_seconds_ == 0) return;

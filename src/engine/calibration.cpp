@@ -115,7 +115,7 @@ void DrafterCalibration::learn(const Expansion& expansion, Token truth, RequestF
 SourceCalibration::SourceCalibration() {
   // Where learning starts, by length class, for a match that stands alone.
   constexpr std::array<float, kLengths.size()> kChance{0.12F, 0.3F,  0.45F, 0.6F,
-                                                       0.72F, 0.82F, 0.9F,  0.95F};
+                                                       0.72F, 0.82F, 0.93F, 0.97F};
   constexpr std::array<float, kLengths.size()> kLift{0, 0.2F, 0.4F, 0.6F, 0.9F, 1.2F, 1.6F, 2};
   constexpr std::array<float, 3> kByStanding{0, -0.8F, -2.5F};
   for (std::size_t i = 0; i < worth_.size(); ++i) {
@@ -132,18 +132,22 @@ std::size_t SourceCalibration::class_of(Evidence evidence) {
          (above - kLengths.begin() - 1);
 }
 
-float SourceCalibration::chance(Evidence evidence) const {
-  return sigmoid(worth_[class_of(evidence)].alone.mean);
+float SourceCalibration::chance(Evidence evidence, const RequestFit& fit) const {
+  return sigmoid(worth_[class_of(evidence)].alone.mean + fit.matches.mean);
 }
 
-float SourceCalibration::chance(Evidence evidence, float drafter_chance) const {
-  return sigmoid(log_odds(drafter_chance) + worth_[class_of(evidence)].lift.mean);
+float SourceCalibration::chance(Evidence evidence, float drafter_chance,
+                                const RequestFit& fit) const {
+  return sigmoid(log_odds(drafter_chance) + worth_[class_of(evidence)].lift.mean +
+                 fit.matches.mean);
 }
 
-void SourceCalibration::learn(Evidence evidence, std::optional<float> drafter_chance, bool hit) {
+void SourceCalibration::learn(Evidence evidence, std::optional<float> drafter_chance, bool hit,
+                              RequestFit& fit) {
   Worth& worth = worth_[class_of(evidence)];
-  update_logistic({{worth.alone, 1}}, chance(evidence), hit);
-  if (drafter_chance) update_logistic({{worth.lift, 1}}, chance(evidence, *drafter_chance), hit);
+  if (drafter_chance)
+    update_logistic({{worth.lift, 1}}, chance(evidence, *drafter_chance, fit), hit);
+  update_logistic({{worth.alone, 1}, {fit.matches, 1}}, chance(evidence, fit), hit);
 }
 
 }  // namespace outrider

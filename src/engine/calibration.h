@@ -31,6 +31,7 @@ struct Expansion {
 // How one request differs from the rest.
 struct RequestFit {
   Belief coverage{0, 0.3F, 0.01F};
+  Belief matches{0, 0.3F, 0.005F};
   std::optional<float> top_share;
 };
 
@@ -61,10 +62,10 @@ class SourceCalibration {
  public:
   SourceCalibration();
 
-  float chance(Evidence evidence) const;
+  float chance(Evidence evidence, const RequestFit& fit) const;
   // For a token to which the drafter gives `drafter_chance`.
-  float chance(Evidence evidence, float drafter_chance) const;
-  void learn(Evidence evidence, std::optional<float> drafter_chance, bool hit);
+  float chance(Evidence evidence, float drafter_chance, const RequestFit& fit) const;
+  void learn(Evidence evidence, std::optional<float> drafter_chance, bool hit, RequestFit& fit);
 
  private:
   static constexpr std::array kLengths{1, 2, 3, 4, 6, 9, 14, 24};  // the least of each class

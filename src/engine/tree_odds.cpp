@@ -41,10 +41,11 @@ void TreeOdds::weigh_children(Sequence& sequence, int parent) {
       note.chance = kForcedChance;
     } else {
       const SourceCalibration& calibration = source(note.source);
-      note.chance = calibration.chance(note.evidence);
+      note.chance = calibration.chance(note.evidence, sequence.fit);
       if (expanded) {
-        note.chance = std::max(note.chance * distrust * distrust,
-                               calibration.chance(note.evidence, note.drafter_chance));
+        note.chance =
+            std::max(note.chance * distrust * distrust,
+                     calibration.chance(note.evidence, note.drafter_chance, sequence.fit));
       }
     }
     guessed += note.chance;
@@ -70,7 +71,7 @@ void TreeOdds::learn(Sequence& sequence, std::span<const Token> added) {
       if (note.source < 0) continue;
       source(note.source)
           .learn(note.evidence, expansion ? std::optional(note.drafter_chance) : std::nullopt,
-                 tree[child].token == *truth);
+                 tree[child].token == *truth, sequence.fit);
     }
     node = tree.find_child(*node, *truth);
   }

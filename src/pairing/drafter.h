@@ -108,6 +108,11 @@ struct Pairing {
   // Its own chain is wanted, exactly as published. Otherwise it may take short cuts, and a block
   // drafter runs the block that it was trained on.
   bool exact;
+
+  // For a head of its own, or the target's.
+  Head head(MatrixHandle weight) const {
+    return exact ? Head(weight) : Head::screened(binder, weight);
+  }
 };
 
 }  // namespace outrider

@@ -76,9 +76,8 @@ void Target::write_taps(const Pass& pass, int boundary, Matrix stream, std::span
   }
 }
 
-Matrix Target::logits(Scratch& scratch, Matrix hidden) const {
-  const Matrix logits =
-      Linear(parts_.head).apply(scratch, parts_.final_norm.apply(scratch, hidden));
+Matrix Target::logits(Scratch& scratch, Matrix hidden, const Head& head) const {
+  const Matrix logits = head.apply(scratch, parts_.final_norm.apply(scratch, hidden));
   if (parts_.logit_scale != 1 || parts_.logit_cap != 0) {
     scratch.backend().scale(logits, parts_.logit_scale, parts_.logit_cap);
   }

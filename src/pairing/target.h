@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "layers/head.h"
 #include "layers/layer.h"
 
 namespace outrider {
@@ -60,7 +61,10 @@ class Target {
   };
   // Both last until the caller's scratch scope ends.
   Result forward(const Pass& pass, std::span<const Tap> taps = {}) const;
-  Matrix logits(Scratch& scratch, Matrix hidden) const;
+  Matrix logits(Scratch& scratch, Matrix hidden) const {
+    return logits(scratch, hidden, Head(parts_.head));
+  }
+  Matrix logits(Scratch& scratch, Matrix hidden, const Head& head) const;
 
  private:
   void contract(const Pass& pass, Matrix stream, Matrix out) const;

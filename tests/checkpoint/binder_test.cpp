@@ -134,16 +134,13 @@ TEST_F(BinderTest, ABadSizeIsOneFindingAndNotOnePerTensor) {
   EXPECT_THAT(findings_of(binder), ElementsAre(is_finding("text_config.cols", "found -3")));
 }
 
-TEST_F(BinderTest, ABorrowedHeadIsCopiedOnlyToBeNarrower) {
+TEST_F(BinderTest, AScreenIsReadInPlaceOfItsHead) {
   const Binder binder = bind({{"head.weight", DType::kBF16, {4, 32}}});
-  const MatrixHandle head = binder.matrix("head", 4, 32, Use::kHead);
-  Plan borrower{checkpoint_.get()};
-  Binder(borrower, findings_, WeightFormat::kBF16).borrow_head(head);
-  EXPECT_EQ(borrower.totals().bytes, 0);
-  borrower.quantize(Quantization::kInt8, Quantization::kInt8);
-  EXPECT_GT(borrower.totals().bytes, 0);
-  plan_.quantize(Quantization::kInt8, Quantization::kInt8);
-  EXPECT_EQ(borrower.totals().bytes, 0);
+  binder.screen(binder.matrix("head", 4, 32, Use::kHead));
+  plan_.quantize(Quantization::kInt4, Quantization::kInt8);
+  const WeightTotals totals = plan_.totals();
+  EXPECT_EQ(totals.bytes_read_per_token, totals.bytes_by_format.at("int4"));
+  EXPECT_GT(totals.bytes_by_format.at("int8"), 0);
 }
 
 }  // namespace

@@ -99,8 +99,9 @@ TEST(Calibration, GivesUpOnAUselessDrafterQuicklyAndTakesItBack) {
 
 TEST(Calibration, LearnsWhatAMatchIsWorth) {
   SourceCalibration calibration;
-  for (int i = 0; i < 100; ++i) calibration.learn({30}, std::nullopt, i % 4 == 0);
-  EXPECT_NEAR(calibration.chance({30}), 0.25, 0.08);
+  RequestFit fit;
+  for (int i = 0; i < 100; ++i) calibration.learn({30}, std::nullopt, i % 4 == 0, fit);
+  EXPECT_NEAR(calibration.chance({30}, fit), 0.25, 0.08);
 }
 
 std::vector<Token> guessed(TokenSource& source, std::uint64_t job, const std::string& salt,
