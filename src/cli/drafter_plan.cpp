@@ -88,6 +88,15 @@ std::unique_ptr<Drafter> plan_from_files(const Pairing& pairing, Findings& findi
   return make_draft_model(std::move(model), pairing);
 }
 
+// A drafter cannot change the output, so it is made cheap. Rounding a small one to 4 bits costs
+// more in acceptance than it saves in time.
+void make_cheap(Plan& weights) {
+  constexpr std::uint64_t kSmallBytes = 256 << 20;
+  weights.quantize(Quantization::kInt8, Quantization::kInt8);
+  if (weights.totals().bytes_read_per_token <= kSmallBytes) return;
+  weights.quantize(Quantization::kInt4, Quantization::kInt8);
+}
+
 }  // namespace
 
 DrafterPlan plan_drafter(const DeploymentOptions& options, const Target* target,
@@ -127,8 +136,7 @@ DrafterPlan plan_drafter(const DeploymentOptions& options, const Target* target,
 
   if (request.kind == Kind::kFiles) check_method(request, plan.drafter->needs(), findings);
   check_length(speculation, *plan.drafter, findings);
-  // It cannot change the output, so it is made cheap.
-  if (!pairing.exact) plan.weights->quantize(Quantization::kInt4, Quantization::kInt8);
+  if (!pairing.exact) make_cheap(*plan.weights);
   return plan;
 }
 

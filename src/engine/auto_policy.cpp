@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "base/stopwatch.h"
 #include "engine/budget.h"
@@ -64,13 +63,14 @@ class AutoPolicy final : public DraftingPolicy {
   }
 
   void learn_cost(const Load& load, double seconds) override {
-    constexpr double kMemory = 0.93;
+    constexpr double kMemory = 0.9;
+    constexpr double kLongestCredible = 32;  // in plain steps
     target_cost_.learn(load, seconds);
     grower_.earn_probing_time(seconds);
     if (plain_seconds_ == 0) return;
-    recent_gain_ = std::lerp(expected_gain_, recent_gain_, kMemory);
     const double cost = (target_cost_.seconds(load) + drafting_seconds_) / plain_seconds_;
-    recent_cost_ = std::lerp(std::min(cost, 4 * recent_cost_), recent_cost_, kMemory);
+    recent_gain_ = kMemory * recent_gain_ + expected_gain_;
+    recent_cost_ = kMemory * recent_cost_ + std::min(cost, kLongestCredible);
   }
 
  private:
@@ -132,7 +132,7 @@ class AutoPolicy final : public DraftingPolicy {
   TreeGrower grower_;
   CostModel target_cost_;
 
-  // Tokens per sequence and time, of recent steps, each relative to a plain step's.
+  // Fading sums of tokens per sequence and of time, each relative to a plain step's.
   double recent_gain_ = 1;
   double recent_cost_ = 1;
   int steps_since_plain_ = 0;
