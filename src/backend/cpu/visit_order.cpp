@@ -16,16 +16,18 @@ void VisitOrder::plan(const StepView& step) {
       if (step.rows[r].parent < first_draft) pending_.push_back({r, Visit::kCommitted, 0});
     }
     while (!pending_.empty()) {
-      const Visit visit = pending_.back();
+      Visit visit = pending_.back();
       pending_.pop_back();
-      visits_[next++] = visit;
-      spare_states_ = std::max(spare_states_, visit.to + 1);
+      const std::size_t waiting = pending_.size();
       int to = visit.to;  // the first child, which tends to have most below it, is visited last
       for (int r = visit.row + 1; r < end; ++r) {
         if (step.rows[r].parent != visit.row) continue;
         pending_.push_back({r, visit.to, to});
         to = visit.to + 1;
       }
+      if (pending_.size() == waiting) visit.to = Visit::kDiscarded;
+      spare_states_ = std::max(spare_states_, visit.to + 1);
+      visits_[next++] = visit;
     }
   }
 }

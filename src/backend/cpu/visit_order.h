@@ -9,7 +9,8 @@ namespace outrider::cpu {
 
 // One step of a recurrence: reads state `from` and writes state `to`, which may be the same.
 struct Visit {
-  static constexpr int kCommitted = -1;  // the sequence's own state; the others are spares
+  static constexpr int kCommitted = -1;  // the sequence's own state; from 0 on they are spares
+  static constexpr int kDiscarded = -2;  // no row continues from this one
 
   int row;
   int from;

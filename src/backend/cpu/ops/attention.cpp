@@ -15,6 +15,21 @@ namespace {
 
 constexpr int kBandQueries = 12;  // rows are taken in bands of at least this many queries
 
+// Replaces kCount vectors of scores by exp(score - base), and adds those to `totals` in turn.
+template <int kCount>
+OUTRIDER_INLINE Floats exponentiate(float* scores, float base, Floats totals) {
+  Floats weights[kCount];
+  OUTRIDER_UNROLL
+  for (int i = 0; i < kCount; ++i) weights[i] = load(scores + i * kLanes) - base;
+  exp_each(weights);
+  OUTRIDER_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    store(scores + i * kLanes, weights[i]);
+    totals += weights[i];
+  }
+  return totals;
+}
+
 // A query's running softmax is a row of floats: the weighted sum of values, a vector of partial
 // sums of the weights, and a vector that starts with the score that the weights are relative to.
 class SoftmaxLayout {
@@ -44,11 +59,10 @@ class SoftmaxLayout {
     if (bits_of(highest > peak(state)) != 0) rebase(state, max_of(highest));
     const float base = peak(state);
     Floats totals = load(state + padded_);
-    for (int c = first; c <= last; c += kLanes) {
-      const Floats weights = exp(load(scores + c) - base);
-      store(scores + c, weights);
-      totals += weights;
-    }
+    int c = first;
+    for (; c + 3 * kLanes <= last; c += 4 * kLanes)
+      totals = exponentiate<4>(scores + c, base, totals);
+    for (; c <= last; c += kLanes) totals = exponentiate<1>(scores + c, base, totals);
     store(state + padded_, totals);
   }
 
@@ -133,8 +147,8 @@ class TileKernel {
         band_rows_(divide_up(kBandQueries, call.group)),
         scores_(workspace.scores.reserve<float>((band_rows_ + 1) * call.group * kBlock)),
         branch_scores_(scores_ + band_rows_ * call.group * kBlock) {
-    trunk_.configure(call.cache.shape, call.attention.latent_width > 0);
-    branch_.configure(call.cache.shape, call.attention.latent_width > 0);
+    trunk_.configure(call.cache.shape, call.attention.latent_width);
+    branch_.configure(call.cache.shape, call.attention.latent_width);
     scale_queries(workspace.inputs);
   }
 
@@ -147,7 +161,7 @@ class TileKernel {
       for (int r = tile_.rows.begin; r < tile_.rows.end; r += band_rows_) {
         run_band(tile_.rows.within({r, r + band_rows_}));
       }
-      prefetch(kBlock);
+      trunk_.finish_fetching();
     }
   }
 
@@ -184,35 +198,34 @@ class TileKernel {
                                rows.size() * call_.group);
   }
 
-  OUTRIDER_INLINE const std::byte* trunk_entry(int position) const {
+  void list_trunk(Range positions, const std::byte** to) const {
     const Indices& selection = call_.attention.selection;
-    if (selection.data == nullptr) return entries_.at(position);
+    if (selection.data == nullptr) return entries_.list(positions, to);
     const int r = tile_.rows.begin;
-    return entries_.at(call_.step.slot_of(call_.step.rows[r], selection.row(r)[1 + position]));
+    for (int i = positions.begin; i < positions.end; ++i) {
+      *to++ = entries_.at(call_.step.slot_of(call_.step.rows[r], selection.row(r)[1 + i]));
+    }
   }
 
-  // Asks memory for a few more entries of the next block. Calls are spread through the arithmetic.
-  void prefetch(int count) {
-    const Range asked = upcoming_.within({upcoming_.begin, upcoming_.begin + count});
-    for (int p = asked.begin; p < asked.end; ++p) {
-      const std::byte* entry = trunk_entry(p);
-      for (std::size_t at = 0; at < entries_.bytes(); at += kCacheLine) {
-        __builtin_prefetch(entry + at, 0, 2);
-      }
-    }
-    upcoming_.begin += count;
+  // Starts fetching the trunk of the block at `base`.
+  void expect(int base) {
+    const Range positions = tile_.trunk.within({base, base + kBlock});
+    list_trunk(positions, trunk_.upcoming());
+    trunk_.expect(positions.size(), queries_.rows);
+    expected_ = base;
   }
 
   void load_trunk() {
-    upcoming_ = tile_.trunk.within({base_ + kBlock, base_ + 2 * kBlock});
     const Range columns = columns_of(tile_.trunk);
     if (columns.empty()) return;
-    for (int c = columns.begin; c < columns.end; ++c) trunk_.entries()[c] = trunk_entry(base_ + c);
-    trunk_.adopt(columns);
-    for (int c = columns.begin / kLanes * kLanes; c < columns.end; c += kLanes) {
-      trunk_.transpose_keys(c);
-      prefetch(kLanes / 2);
+    if (expected_ != base_) {
+      expect(base_);
+      trunk_.finish_fetching();
     }
+    std::copy_n(trunk_.upcoming(), columns.size(), trunk_.entries() + columns.begin);
+    expect(base_ + kBlock);
+    trunk_.adopt(columns);
+    trunk_.transpose_keys(columns);
   }
 
   // Gathers what a row sees of its own branch in `columns`, from the branch block's column 0 on.
@@ -238,9 +251,7 @@ class TileKernel {
     const auto scores_of = [&](int r) { return scores_ + (r - rows.begin) * call_.group * kBlock; };
 
     trunk_.score(part(queries_, rows), any, scores_);
-    prefetch(kBlock / 8);
     for (int r = rows.begin; r < rows.end; ++r) start_row(r, scores_of(r), all.begin);
-    prefetch(kBlock / 8);
     trunk_.accumulate(scores_, all, part(states_, rows));
     for (int r = rows.begin; r < rows.end; ++r) end_row(r, scores_of(r), all.end);
   }
@@ -252,7 +263,7 @@ class TileKernel {
     if (seen.empty()) return;
     if (const Range own = columns_of(sight.branch()); !own.empty()) {
       const Range gathered = load_branch(r, own);
-      for (int c = 0; c < gathered.end; c += kLanes) branch_.transpose_keys(c);
+      branch_.transpose_keys(gathered);
       branch_.score(part(queries_, {r, r + 1}), gathered, branch_scores_);
       for (int h = 0; h < call_.group; ++h) {
         std::copy_n(branch_scores_ + h * kBlock, own.size(), scores + h * kBlock + own.begin);
@@ -284,8 +295,8 @@ class TileKernel {
   float* const branch_scores_;  // [a row's queries, kBlock]
   Matrix queries_;
   Matrix states_;
-  int base_ = 0;    // the position of the current block's column 0
-  Range upcoming_;  // what is still to be prefetched
+  int base_ = 0;       // the position of the current block's column 0
+  int expected_ = -1;  // the block whose entries are upcoming
 };
 
 void run_task(const Call& call, const AttentionPlan::Task& task, float* partials,

@@ -84,14 +84,14 @@ struct PoolSelector {
     const HeadEntries entries(pooled, step.sequences[row.sequence], 0);
     auto* matches = workspace.scores.reserve<float>(heads * kBlock);
     EntryBlock& block = workspace.trunk;
-    block.configure(pooled.shape, false);
+    block.configure(pooled.shape, 0);
     for (int first = run.begin; first < run.end; first += kBlock) {
       const Range columns{0, std::min(kBlock, run.end - first)};
       for (int c = 0; c < columns.end; ++c) {
         block.entries()[c] = entries.at(step.slot_of(row, first_position(first + c + 1) - 1));
       }
       block.adopt(columns);
-      for (int c = 0; c < columns.end; c += kLanes) block.transpose_keys(c);
+      block.transpose_keys(columns);
       block.score(padded_queries, columns, matches);
       for (int c = 0; c < columns.end; c += kLanes) {
         Floats sum{};

@@ -8,6 +8,8 @@
 OUTRIDER_SET_BEGIN
 namespace {
 
+constexpr int kTransposeWork = 2;  // per vector, in multiply-adds
+
 // Element `part` of each 32-bit word, which holds one float or two BF16 values.
 template <int kPerWord>
 OUTRIDER_INLINE Floats unpack(const std::byte* from, int part) {
@@ -52,11 +54,30 @@ struct Values {
 struct Left {
   const float* data;
   std::ptrdiff_t stride;
+  Lookahead* ahead;
 };
+
+// One line's terms of a tile. Each sum takes them in order; the order between sums is whichever
+// keeps fewer vectors alive.
+template <class Right, int kRows, int kVectors>
+OUTRIDER_INLINE void add_line(const float* factors, std::ptrdiff_t stride, const std::byte* line,
+                              Floats (&sums)[kRows][kVectors]) {
+  constexpr bool kByVector = kRows * Right::kDepth <= kVectors;
+  OUTRIDER_UNROLL
+  for (int i = 0; i < Right::kDepth * kRows * kVectors; ++i) {
+    const int row = kByVector ? i % kRows : i / kVectors % kRows;
+    const int term = kByVector ? i / kRows % Right::kDepth : i / (kRows * kVectors);
+    const int index = kByVector ? i / (kRows * Right::kDepth) : i % kVectors;
+    sums[row][index] = mul_add(splat(factors[row * stride + term]),
+                               Right::vector(line, term, index), sums[row][index]);
+  }
+}
 
 // kRows by kVectors of the product, held in registers.
 template <int kRows, int kVectors, class Right>
 OUTRIDER_INLINE void multiply_tile(Left left, const Right& right, int first, const Matrix& out) {
+  // Few rows wait on memory, and must ask it for more often.
+  constexpr int kStepsPerAdvance = kRows > 4 ? 64 : 8;
   Floats sums[kRows][kVectors];
   OUTRIDER_UNROLL
   for (int i = 0; i < kRows * kVectors; ++i) {
@@ -64,16 +85,11 @@ OUTRIDER_INLINE void multiply_tile(Left left, const Right& right, int first, con
     sums[i / kVectors][i % kVectors] = Right::kAccumulates ? load(from) : Floats{};
   }
   const float* factors = left.data;
-  for (int step = 0; step < right.steps; ++step, factors += Right::kDepth) {
-    const std::byte* line = right.line(step, first);
-    OUTRIDER_UNROLL
-    for (int term = 0; term < Right::kDepth; ++term) {
-      OUTRIDER_UNROLL
-      for (int i = 0; i < kRows * kVectors; ++i) {
-        Floats& sum = sums[i / kVectors][i % kVectors];
-        sum = mul_add(splat(factors[i / kVectors * left.stride + term]),
-                      Right::vector(line, term, i % kVectors), sum);
-      }
+  for (int step = 0; step < right.steps;) {
+    const int end = std::min(right.steps, step + kStepsPerAdvance);
+    left.ahead->advance((end - step) * Right::kDepth * kRows * kVectors);
+    for (; step < end; ++step, factors += Right::kDepth) {
+      add_line<Right>(factors, left.stride, right.line(step, first), sums);
     }
   }
   OUTRIDER_UNROLL
@@ -113,7 +129,7 @@ void multiply(Left left, const Right& right, Matrix out) {
 
 }  // namespace
 
-void EntryBlock::configure(const CacheShape& shape, bool latent) {
+void EntryBlock::configure(const CacheShape& shape, int latent_width) {
   bf16_ = shape.type == DType::kBF16;
   const int element = bf16_ ? 2 : 4;
   key_bytes_ = element * shape.key_width;
@@ -121,7 +137,8 @@ void EntryBlock::configure(const CacheShape& shape, bool latent) {
   padded_key_bytes_ = element * round_up(shape.key_width, kStrip);
   padded_entry_bytes_ = padded_key_bytes_ + element * round_up(shape.value_width, kStrip);
   ragged_ = padded_entry_bytes_ != key_bytes_ + value_bytes_;
-  value_offset_ = latent ? 0 : padded_key_bytes_;
+  value_offset_ = latent_width > 0 ? 0 : padded_key_bytes_;
+  products_ = kBlock / kLanes * (shape.key_width + shape.value_width + latent_width);
   keys_ = key_scratch_.reserve<float>(padded_key_bytes_ / sizeof(float) * kBlock);
 }
 
@@ -142,25 +159,33 @@ void EntryBlock::adopt(Range columns) {
   std::fill(entries_ + columns.end, entries_ + round_up(columns.end, kLanes), any);
 }
 
-void EntryBlock::transpose_keys(int first) {
-  const std::byte* from[kLanes];
-  std::memcpy(from, entries_ + first, sizeof from);
-  float* to = keys_ + first;
+void EntryBlock::expect(int count, int queries) {
+  const int transposing = kTransposeWork * kBlock * padded_key_bytes_ / kVectorBytes;
+  ahead_.start(count, key_bytes_ + value_bytes_, transposing + queries * products_);
+}
+
+void EntryBlock::transpose_keys(Range columns) {
   const int bytes = padded_key_bytes_;
-  for (int at = 0; at < bytes; at += kVectorBytes, to += kLanes * kBlock) {
-    Floats square[kLanes];
-    OUTRIDER_UNROLL
-    for (int i = 0; i < kLanes; ++i) square[i] = load(from[i] + at);
-    transpose(square);
-    OUTRIDER_UNROLL
-    for (int i = 0; i < kLanes; ++i) store(to + i * kBlock, square[i]);
+  for (int first = columns.begin / kLanes * kLanes; first < columns.end; first += kLanes) {
+    const std::byte* from[kLanes];
+    std::memcpy(from, entries_ + first, sizeof from);
+    float* to = keys_ + first;
+    for (int at = 0; at < bytes; at += kVectorBytes, to += kLanes * kBlock) {
+      ahead_.advance(kTransposeWork * kLanes);
+      Floats square[kLanes];
+      OUTRIDER_UNROLL
+      for (int i = 0; i < kLanes; ++i) square[i] = load(from[i] + at);
+      transpose(square);
+      OUTRIDER_UNROLL
+      for (int i = 0; i < kLanes; ++i) store(to + i * kBlock, square[i]);
+    }
   }
 }
 
-void EntryBlock::score(Matrix queries, Range columns, float* scores) const {
+void EntryBlock::score(Matrix queries, Range columns, float* scores) {
   if (columns.empty()) return;
   const int first = columns.begin / kStrip * kStrip;
-  const Left left{queries.data, queries.stride};
+  const Left left{queries.data, queries.stride, &ahead_};
   const Matrix out{scores + first, queries.rows, round_up(columns.end, kStrip) - first, kBlock};
   const int words = padded_key_bytes_ / 4;
   if (bf16_) {
@@ -170,9 +195,9 @@ void EntryBlock::score(Matrix queries, Range columns, float* scores) const {
   }
 }
 
-void EntryBlock::accumulate(const float* shares, Range columns, Matrix sums) const {
+void EntryBlock::accumulate(const float* shares, Range columns, Matrix sums) {
   if (columns.empty()) return;
-  const Left left{shares + columns.begin, kBlock};
+  const Left left{shares + columns.begin, kBlock, &ahead_};
   if (bf16_) {
     multiply(left, Values<2>{entries_ + columns.begin, value_offset_, columns.size()}, sums);
   } else {

@@ -80,10 +80,11 @@ class ChannelRun {
 
 // What one row gives one head of the delta rule. The arrays are key_width long.
 struct DeltaInputs {
-  float* query;
   float* key;
-  float* kept;      // the share of each key channel's state that survives
-  float* kept_key;  // kept * key
+  float* kept;        // the share of each key channel's state that survives
+  float* kept_key;    // kept * key
+  float* kept_query;  // kept * query
+  float overlap;      // query · key
   float beta;
 };
 
@@ -92,13 +93,14 @@ DeltaInputs prepare_delta(const DeltaRule& rule, int head, const float* qkv, con
   const int width = rule.key_width;
   const int padded = round_up(width, kLanes);
   auto* memory = scratch.reserve<float>(4 * padded);
-  const DeltaInputs inputs{memory, memory + padded, memory + 2 * padded, memory + 3 * padded,
-                           1 / (1 + std::exp(-beta))};
+  DeltaInputs inputs{memory, memory + padded,          memory + 2 * padded, memory + 3 * padded,
+                     0,      1 / (1 + std::exp(-beta))};
   const float* query = qkv + head / (rule.value_heads / rule.key_heads) * width;
   const float* key = query + rule.key_heads * width;
   const float query_factor = 1 / std::sqrt((sum_of_squares(query, width) + 1e-6F) * width);
   const float key_factor = 1 / std::sqrt(sum_of_squares(key, width) + 1e-6F);
   const float rate = std::exp(rule.a_log[head]);
+  Floats overlaps{};
   Floats kept{};
   if (!rule.decay_per_channel) {
     const float x = decay[head] + rule.decay_bias[head];
@@ -112,50 +114,52 @@ DeltaInputs prepare_delta(const DeltaRule& rule, int head, const float* qkv, con
       kept = exp(rule.lower_bound * sigmoid(rate * x));
     }
     const Floats unit_key = key_factor * load_up_to(key + i, left);
-    store(inputs.query + i, query_factor * load_up_to(query + i, left));
+    const Floats unit_query = query_factor * load_up_to(query + i, left);
+    overlaps = mul_add(unit_query, unit_key, overlaps);
     store(inputs.key + i, unit_key);
     store(inputs.kept + i, kept);
     store(inputs.kept_key + i, kept * unit_key);
+    store(inputs.kept_query + i, kept * unit_query);
   }
+  inputs.overlap = sum_of(overlaps);
   return inputs;
 }
 
 // The value channels of a state do not interact, so it is stored and advanced in bands of them,
 // [key_width, width] each, that stay in the nearest cache between the two passes. A band is
-// kVectors whole vectors wide, or one vector that may be partial.
+// kVectors whole vectors wide, or one vector that may be partial. The first pass gives the output,
+// as (decayed S)ᵀq + (q · k) delta, so the second is skipped if `to` is null.
 template <int kVectors>
 void advance_band(const DeltaInputs inputs, int key_width, int partial_width, const float* from,
                   float* to, const float* value, float* out) {
   const int width = kVectors == 1 ? partial_width : kVectors * kLanes;
   Floats delta[kVectors] = {};
+  Floats answer[kVectors] = {};
   for (int i = 0; i < key_width; ++i) {
     OUTRIDER_UNROLL
     for (int n = 0; n < kVectors; ++n) {
       const Floats state = load_up_to(from + i * width + n * kLanes, width);
       delta[n] = mul_add(splat(inputs.kept_key[i]), state, delta[n]);
+      answer[n] = mul_add(splat(inputs.kept_query[i]), state, answer[n]);
     }
   }
   OUTRIDER_UNROLL
   for (int n = 0; n < kVectors; ++n) {
     delta[n] = inputs.beta * (load_up_to(value + n * kLanes, width) - delta[n]);
+    store_up_to(out + n * kLanes, mul_add(splat(inputs.overlap), delta[n], answer[n]), width);
   }
-  Floats answer[kVectors] = {};
+  if (to == nullptr) return;
   for (int i = 0; i < key_width; ++i) {
     const Floats kept = splat(inputs.kept[i]);
     const Floats key = splat(inputs.key[i]);
-    const Floats query = splat(inputs.query[i]);
     OUTRIDER_UNROLL
     for (int n = 0; n < kVectors; ++n) {
       const int at = i * width + n * kLanes;
       if (n * kVectorBytes % kCacheLine == 0)
         __builtin_prefetch(from + key_width * width + at, 0, 2);
-      const Floats state = mul_add(key, delta[n], kept * load_up_to(from + at, width));
-      store_up_to(to + at, state, width);
-      answer[n] = mul_add(query, state, answer[n]);
+      store_up_to(to + at, mul_add(key, delta[n], kept * load_up_to(from + at, width)), width);
     }
   }
-  OUTRIDER_UNROLL
-  for (int n = 0; n < kVectors; ++n) store_up_to(out + n * kLanes, answer[n], width);
 }
 
 void advance_head(const DeltaRule& rule, const DeltaInputs& inputs, const float* from, float* to,
@@ -167,7 +171,8 @@ void advance_head(const DeltaRule& rule, const DeltaInputs& inputs, const float*
     const int width = wide ? kWide * kLanes : std::min(left, kLanes);
     const int band = c * rule.key_width;
     (wide ? advance_band<kWide> : advance_band<1>)(inputs, rule.key_width, width, from + band,
-                                                   to + band, value + c, out + c);
+                                                   to != nullptr ? to + band : nullptr, value + c,
+                                                   out + c);
     c += width;
   }
 }
@@ -220,7 +225,8 @@ void VectorBackend::delta_rule(const StepView& step, const DeltaRule& rule, Matr
     const int head = item % rule.value_heads;
     auto* committed = reinterpret_cast<float*>(sequence.recurrent + rule.state_offset);
     auto* spares = workspace.states.reserve<float>(visit_order_.spare_states() * head_floats);
-    const auto state = [&](int index) {
+    const auto state = [&](int index) -> float* {
+      if (index == Visit::kDiscarded) return nullptr;
       return index == Visit::kCommitted ? committed + head * head_floats
                                         : spares + index * head_floats;
     };

@@ -66,15 +66,24 @@ class ScoreRow {
 
   // The sum of exp((score - best) / temperature) over the scores from `floor` up.
   double total_odds(float floor, float temperature) const {
+    constexpr int kTogether = 4;
     floor = std::max({floor, best_ - kNegligible * temperature, kLowest});
     double total = 0;
     for (int c = 0; c < chunks(); ++c) {
       if (peak(c) < floor) continue;
       Floats sums{};
-      for (int i = 0; i < kChunk; i += kLanes) {
-        const Floats scores = load(chunk(c) + i);
-        const Floats odds = exp(min((scores - best_) / temperature, Floats{}));
-        sums += scores >= floor ? odds : Floats{};
+      for (const float* at = chunk(c); at < chunk(c) + kChunk; at += kTogether * kLanes) {
+        Floats odds[kTogether];
+        OUTRIDER_UNROLL
+        for (int i = 0; i < kTogether; ++i) {
+          const Floats scores = load(at + i * kLanes);
+          const Floats below =
+              min((scores - best_) / temperature, Floats{});  // 0 if both are infinite
+          odds[i] = scores >= floor ? below : splat(kMinusInfinity);
+        }
+        exp_each(odds);
+        OUTRIDER_UNROLL
+        for (int i = 0; i < kTogether; ++i) sums += odds[i];
       }
       total += sum_of(sums);
     }

@@ -31,17 +31,38 @@ OUTRIDER_INLINE Floats polynomial(Floats x, float constant, Higher... higher) {
   }
 }
 
-// Within two units of the last place, and exact at 0. It is 0 below -87 and stops rising at 88.
-OUTRIDER_INLINE Floats exp(Floats x) {
+// Within two roundings, and exact at 0. It is 0 from -88 down and stops rising at 88. One exp is a
+// long chain of dependent steps, so several are taken in lockstep.
+template <int kCount>
+OUTRIDER_INLINE void exp_each(Floats (&x)[kCount]) {
   constexpr float kShifter = 0x1.8p23F + 127;  // leaves a biased exponent in the low bits
-  const Floats capped = min(splat(88), x);
-  const Floats shifted = mul_add(capped, splat(1.44269504F), splat(kShifter));
-  const Floats twos = shifted - kShifter;
-  const Floats rest =
-      mul_add(twos, splat(2.12194440e-4F), mul_add(twos, splat(-0.693359375F), capped));
-  const Floats series =
-      polynomial(rest, 1.F, 1.F, 1 / 2.F, 1 / 6.F, 1 / 24.F, 1 / 120.F, 1 / 720.F, 1 / 5040.F);
-  return x < -87 ? Floats{} : series * as<Floats>(as<Words>(shifted) << 23);
+  // The least relative error for exp between -ln(2) / 2 and ln(2) / 2, highest power first.
+  constexpr float kSeries[] = {0.00829032005F, 0.041897998F, 0.166676366F,
+                               0.49999149F,    0.999999707F, 1};
+  Floats rest[kCount];
+  Floats power[kCount];
+  OUTRIDER_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    const Floats capped = max(splat(-88), min(splat(88), x[i]));
+    const Floats shifted = mul_add(capped, splat(1.44269504F), splat(kShifter));
+    const Floats twos = shifted - kShifter;
+    rest[i] = mul_add(twos, splat(2.12194440e-4F), mul_add(twos, splat(-0.693359375F), capped));
+    power[i] = as<Floats>(as<Words>(shifted) << 23);
+    x[i] = splat(kSeries[0]);
+  }
+  OUTRIDER_UNROLL
+  for (int term = 1; term < 6; ++term) {
+    OUTRIDER_UNROLL
+    for (int i = 0; i < kCount; ++i) x[i] = mul_add(x[i], rest[i], splat(kSeries[term]));
+  }
+  OUTRIDER_UNROLL
+  for (int i = 0; i < kCount; ++i) x[i] *= power[i];
+}
+
+OUTRIDER_INLINE Floats exp(Floats x) {
+  Floats one[] = {x};
+  exp_each(one);
+  return one[0];
 }
 
 OUTRIDER_INLINE Floats sigmoid(Floats x) { return 1 / (1 + exp(-x)); }
