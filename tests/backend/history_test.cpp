@@ -216,7 +216,8 @@ TEST_P(HistoryOps, SparseAttentionMatchesTheReferenceAndIsRowInvariant) {
   int seed = 0;
   for (const DType type : kCacheTypes) {
     for (const Layer& layer :
-         {sparse_layer(type, {3, 5, 4, 2, 0}, 6), sparse_layer(type, {2, 17, 3, 5, 1}, 70),
+         {sparse_layer(type, {3, 5, 4, 2, 0}, 6), sparse_layer(type, {2, 3, 4, 0, 0}, 6),
+          sparse_layer(type, {2, 17, 3, 5, 1}, 70),
           sparse_layer(type, {32, 128, 4, 80, 0}, 1100)}) {
       expect_matches_reference(GetParam(), layer);
       expect_row_invariant(GetParam(), layer, ++seed);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/error.h"
+
 namespace outrider::cpu {
 namespace {
 
@@ -17,6 +19,7 @@ void bring_forward(std::span<Scored> entries, std::size_t count) {
 
 void Shortlist::reset(int count) {
   entries_.clear();
+  OUTRIDER_ASSERT(count >= 1);
   count_ = count;
   threshold_ = kMinusInfinity;
 }

@@ -110,9 +110,9 @@ struct PoolSelector {
     const int complete = complete_pools(r);
     int rest = first_position(0);
     if (complete > count) {
-      shortlist.reset(count);
+      shortlist.reset(std::max(count, 1));
       for (int p = 0; p < complete; ++p) shortlist.offer(p, scores[p]);
-      for (const Scored& best : shortlist.by_index()) {
+      for (const Scored& best : shortlist.by_index().first(count)) {
         for (int j = 0; j < pool; ++j) *next++ = first_position(best.index) + j;
       }
       rest = first_position(complete);
