@@ -127,10 +127,12 @@ function following(change) {
   if (atEnd) log.scrollTop = log.scrollHeight;
 }
 
-function addToken(parent, text, origin) {
+function addToken(parent, text, origin, className = "") {
   const shown = parent.firstChild ? text : text?.trimStart();
-  if (shown) add(parent, "span", "", shown).dataset.origin = origin;
+  if (shown) add(parent, "span", className, shown).dataset.origin = origin;
 }
+
+const endsInCode = (text) => text.split("```").length % 2 === 0;
 
 async function ask(text) {
   const question = { role: "user", content: text };
@@ -152,10 +154,12 @@ async function ask(text) {
     conversation.push(question, answer);
     for await (const { choices: [choice] } of chunksOf(response)) {
       const origin = choice.token_origins[0] ?? "target";
+      const wasInCode = endsInCode(answer.content);
       answer.content += choice.delta.content ?? "";
+      const style = wasInCode || endsInCode(answer.content) ? "code" : "";
       following(() => {
         addToken(reasoningView, choice.delta.reasoning, origin);
-        addToken(answerView, choice.delta.content, origin);
+        addToken(answerView, choice.delta.content, origin, style);
       });
       statistics.record(choice);
       statistics.show();
