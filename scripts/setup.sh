@@ -12,7 +12,7 @@ build_packages=(
   libssl-dev libutf8proc-dev nlohmann-json3-dev
   python3-pip # fetches XGrammar's source
 )
-test_packages=('libclang-rt-19-dev|' python3-venv qemu-user)
+test_packages=('chromium|' 'chromium-driver|' 'libclang-rt-19-dev|' python3-venv qemu-user)
 lint_packages=(python3-venv clang-19 clang-format-19 clang-tidy-19 shellcheck)
 
 venv=build/venv

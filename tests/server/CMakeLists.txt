@@ -1,0 +1,1 @@
+outrider_test(server USES cli server)
