@@ -21,7 +21,8 @@ def markdown(data: Json) -> str:
     sections = _sections(data)
     times = [data["measurements"][key]["time"] for s in sections for key in s["measurements"]]
     lines = [f"- {name}: {value}" for name, value in data["machine"].items()]
-    lines += [f"- Measured: from {min(times)} to {max(times)}", ""]
+    lines += [f"- Measured: from {min(times)} to {max(times)}"]
+    lines += ["- The ratio is ours over the peer's. For steps and nats, lower is better.", ""]
     lines += [f"| | Unit | outrider | {peer.NAME} | Ratio | Notes |", "|---|---|--:|--:|--:|---|"]
     for section in sections:
         lines.append(f"| **{section['title']}** | | | | | |")

@@ -238,7 +238,8 @@ class Sections:
             "costs"
         ]
         step, _, verify = (cost["seconds"] for cost in costs)
-        rows = [Row(f"Verifying {c['rows']} rows", "ms", 1e3 * c["seconds"]) for c in costs]
+        rows = [Row("A plain step", "ms", 1e3 * step)]
+        rows += [Row(f"Verifying {c['rows']} rows", "ms", 1e3 * c["seconds"]) for c in costs[1:]]
         flags = [*DUMMY, "--drafter", self._options.dflash_drafter, "--no-suffix-drafts"]
         flags += ["--parts", "speculative", *self._random_prompt(), "--max-tokens", 12]
         rounds = {}

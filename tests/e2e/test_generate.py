@@ -4,7 +4,9 @@ import json
 import re
 import subprocess
 import threading
+import time
 from pathlib import Path
+from signal import SIGINT
 
 import pytest
 from commands import as_lines, generate, greedy, replies_in, run
@@ -13,6 +15,11 @@ from commands import as_lines, generate, greedy, replies_in, run
 @pytest.fixture
 def llama(checkpoints):
     return checkpoints / "llama"
+
+
+def status_of(process, field, base=10):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s*(\w+)", status)[1], base)
 
 
 def test_a_reply_has_the_documented_fields(outrider, llama):
@@ -96,8 +103,7 @@ def test_memory_does_not_grow_with_the_input(outrider, llama):
         for count in (100, 1000):
             threading.Thread(target=process.stdin.writelines, args=[[request] * count]).start()
             assert all(b"token_ids" in process.stdout.readline() for _ in range(count))
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            peaks_kib.append(int(re.search(r"VmHWM:\s*(\d+)", status)[1]))
+            peaks_kib.append(status_of(process, "VmHWM"))
     assert peaks_kib[1] - peaks_kib[0] < 10_000
 
 
@@ -150,3 +156,19 @@ def test_chat_goes_on_after_a_turn_that_is_too_long(outrider, llama):
     flags = ["--max-model-len", 128, "--max-tokens", 2]
     done = run(outrider, "chat", llama, *flags, stdin="word " * 500 + "\nHello\n", status=1)
     assert done.stderr.index("/clear") < done.stderr.index("cut off")
+
+
+def test_ctrl_c_stops_an_answer_and_not_the_chat(outrider, llama):
+    # The prompt is so long that its answer cannot end first.
+    roomy = ["--hf-overrides", '{"max_position_embeddings": 1000000}']
+    template = ["--chat-template", "{{ messages[-1].content * 50000 }}"]
+    command = [outrider, "chat", llama, "--max-model-len", "200k", *roomy, *template]
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, **pipes) as process:
+        process.stdin.write("a b\n")
+        process.stdin.flush()
+        while process.poll() is None and not status_of(process, "SigCgt", 16) & 1 << SIGINT - 1:
+            time.sleep(0.01)
+        process.send_signal(SIGINT)
+        assert "Interrupted" in process.communicate()[1]
+    assert process.returncode == 0
