@@ -149,12 +149,14 @@ class CallRule {
     const std::string least = member(schema, "minLength") ? bound("minLength") : "0";
     const std::string most = bound("maxLength");
     if (most.empty() && least == "0") return free_text();
-    if (most.empty()) {
-      return sequence({values_.regex(fmt::format(R"([\s\S]{{{}}})", least), field_), free_text()});
-    }
-    // A count cannot also watch for a closing tag that is only text.
-    const char* character = markers_.find(kValueClose)->token ? R"([\s\S])" : "[^<]";
-    return values_.regex(fmt::format("{}{{{},{}}}", character, least, most), field_);
+    // The ranges leave out ill-formed UTF-8, which would decode as several characters.
+    const auto counted = [&](std::string_view first_ranges, const std::string& up_to) {
+      return ebnf(fmt::format(R"(root ::= [{}-\ud7ff\ue000-\U0010ffff]{{{},{}}})", first_ranges,
+                              least, up_to));
+    };
+    if (most.empty()) return sequence({counted(R"(\u0000)", least), free_text()});
+    // A count cannot also watch for a closing tag that is only text, so it allows no '<'.
+    return counted(markers_.find(kValueClose)->token ? R"(\u0000)" : R"(\u0000-;=)", most);
   }
 
   Json free_text() const {

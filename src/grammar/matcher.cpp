@@ -58,6 +58,12 @@ void check_cost(const xgrammar::Grammar& grammar) {
       fail("max_tokens and max_chars inside a grammar are not supported");
     }
   }
+  for (int id = 0; id < grammar->NumGrammarExprs(); ++id) {
+    const auto part = grammar->GetGrammarExpr(id);
+    if (part.type == decltype(part.type)::kByteString && part.size() > kMaxLiteralBytes) {
+      fail("a fixed text is longer than {} bytes", kMaxLiteralBytes);
+    }
+  }
   const xgrammar::Grammar optimized = xgrammar::GrammarOptimizer::Apply(grammar);
   const xgrammar::CompactFSM& machine = optimized->complete_fsm;
   int open_states = 0;
@@ -83,19 +89,25 @@ xgrammar::TokenizerInfo describe(const Tokenizer& tokenizer, int vocab_size) {
   return {spellings, xgrammar::VocabType::RAW, vocab_size, std::vector<Token>()};
 }
 
-// Mends two faults in the EBNF that xgrammar prints for a schema. An escape \xHH is read back with
-// any hex digits after it. A string of limited length may hold control characters but no escapes.
+// Mends faults in the EBNF that xgrammar prints for a schema.
 std::string mended(std::string_view printed) {
   constexpr std::string_view kCountedCharacter = R"([^\"\\\r\n])";
-  std::string ebnf = R"(counted_character ::= [^\"\\\u0000-\u001f] | "\\" [\"\\/bfnrt])"
-                     "\n";
+  constexpr std::string_view kNoMaxLength = R"(, -1} "\"")";
+  std::string ebnf;
   while (!printed.empty()) {
     std::size_t length = printed[0] == '\\' ? 2 : 1;
-    if (printed.starts_with(kCountedCharacter)) {
+    if (printed.starts_with("\\x")) {
+      ebnf += "\\u00";  // \xHH would be read back with any hex digits after it
+    } else if (printed.starts_with(kCountedCharacter)) {
       length = kCountedCharacter.size();
-      ebnf += "counted_character";
+      // No control character, and no ill-formed UTF-8, which would decode as several characters.
+      ebnf += R"([ !#-\u005b\u005d-\ud7ff\ue000-\U0010ffff])";
+    } else if (printed.starts_with(kNoMaxLength)) {
+      // Counted characters have no escapes, so only those that minLength asks for are counted.
+      length = kNoMaxLength.size();
+      ebnf += fmt::format(", {}}} basic_string_sub", ebnf.substr(ebnf.rfind('{') + 1));
     } else {
-      ebnf += printed.starts_with("\\x") ? "\\u00" : printed.substr(0, length);
+      ebnf += printed.substr(0, length);
     }
     printed.remove_prefix(std::min(length, printed.size()));
   }

@@ -76,6 +76,7 @@ class SchemaCopier {
       }
     }
     add_undeclared_properties(result);
+    check_sizes(result);
     return result;
   }
 
@@ -107,6 +108,24 @@ class SchemaCopier {
                        "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength",
                        "minItems", "maxItems", "minProperties", "maxProperties"});
     return constrains ? std::make_optional(value) : std::nullopt;
+  }
+
+  // xgrammar's time grows with the square of these, and its stack with the length of a name.
+  void check_sizes(const Json& schema) const {
+    if (const Json* values = member(schema, "enum"); values && values->size() > kMaxEnumValues) {
+      fail("{}: an enum has more than {} values", field_, kMaxEnumValues);
+    }
+    const Json* properties = member(schema, "properties");
+    if (!properties) return;
+    const int limit = has_any(schema, {"minProperties", "maxProperties"}) ? kMaxCountedProperties
+                                                                          : kMaxProperties;
+    if (properties->size() > limit)
+      fail("{}: an object has more than {} properties", field_, limit);
+    for (const auto& property : properties->items()) {
+      if (property.key().size() > kMaxNameBytes) {
+        fail("{}: a property's name is longer than {} bytes", field_, kMaxNameBytes);
+      }
+    }
   }
 
   // A name that is only required may have any value.
@@ -176,12 +195,17 @@ void check_pattern(std::string_view pattern, std::string_view field) {
     fail("{}: a pattern is longer than {} bytes", field, kMaxPatternBytes);
   }
   int depth = 0;
+  int quantifiers = 0;
   bool in_class = false;
   for (std::size_t i = 0; i < pattern.size(); ++i) {
     if (pattern[i] == '\\') {
       ++i;
     } else if (in_class || pattern[i] == '[') {
       in_class = pattern[i] != ']';
+    } else if (is_among(pattern.substr(i, 1), {"?", "*", "+", "{"})) {
+      if (++quantifiers > kMaxQuantifiers) {
+        fail("{}: a pattern has more than {} quantifiers", field, kMaxQuantifiers);
+      }
     } else if (pattern[i] == ')') {
       --depth;
     } else if (pattern[i] == '(') {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "grammar/constraint_compiler.h"
+#include "grammar/limits.h"
 #include "parsers/json_text.h"
 
 namespace outrider {
@@ -24,7 +25,9 @@ const std::string& read_text(const Json& value, const std::string& field) {
 }
 
 StructuredOutput from_choices(const Json& choices, const std::string& field) {
-  if (!choices.is_array() || choices.empty()) fail("{}: expected a list of strings", field);
+  if (!choices.is_array() || choices.empty() || choices.size() > kMaxEnumValues) {
+    fail("{}: expected a list of 1 to {} strings", field, kMaxEnumValues);
+  }
   std::string grammar;
   for (const Json& choice : choices) {
     grammar += grammar.empty() ? "root ::= \"" : " | \"";

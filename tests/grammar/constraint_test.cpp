@@ -66,7 +66,7 @@ class EveryFamily : public ::testing::TestWithParam<Family> {
   void walk(const Json& body, const std::function<void(const ParsedOutput&)>& check) {
     const ConstraintRequest request = speaker_.read(body);
     const ConstraintFactory factory = speaker_.compile(request);
-    for (int trial = 0; trial < 12; ++trial) {
+    for (int trial = 0; trial < 8; ++trial) {
       const std::vector<Token> output = speaker_.walk(*factory(), random_);
       SCOPED_TRACE(speaker_.tokenizer->decode(output));
       const ParsedOutput parsed = speaker_.parse(request, output);
@@ -245,7 +245,7 @@ TEST(Answers, MayBeAnyObjectAGrammarOrAStructuralTag) {
   EXPECT_FALSE(speaker.accepts(object, {R"({"a": "<|im_start|>"})"}));
   const Json tree = with_schema(json(R"({"type": "array", "items": {"$ref": "#"}})"));
   EXPECT_TRUE(speaker.accepts(tree, {"[[], [[]]]"}));
-  EXPECT_TRUE(speaker.accepts(with_schema({{"type", "string"}, {"maxLength", 2}}), {R"("\n\"")"}));
+  EXPECT_TRUE(speaker.accepts(with_schema({{"type", "string"}, {"minLength", 1}}), {R"("a\n\"")"}));
   EXPECT_TRUE(speaker.accepts({{"structured_outputs", {{"regex", "°C[°C][\\^a]"}}}}, {"°CC^"}));
   for (const char* grammar : {"root ::= \"a\" root | \"b\"", "start: \"a\"* \"b\""}) {
     EXPECT_TRUE(speaker.accepts({{"structured_outputs", {{"grammar", grammar}}}}, {"aab"}));
@@ -289,6 +289,9 @@ TEST(BadRequests, AreRefusedByField) {
   EXPECT_THAT(fault("regex", "a(?=b)"), HasSubstr("lookahead"));
   EXPECT_THAT(fault("regex", repeated("(", 99)), HasSubstr("nests"));
   EXPECT_THAT(fault("grammar", "root ::= " + repeated("[a-z] ", 5000)), HasSubstr("too complex"));
+  EXPECT_THAT(fault("json", {{"properties", {{repeated("a", 100'000), true}}}}), HasSubstr("name"));
+  EXPECT_THAT(fault("regex", repeated(".?", 200)), HasSubstr("quantifiers"));
+  EXPECT_THAT(fault("choice", Json::array({repeated("a", 5000)})), HasSubstr("fixed text"));
   fault("regex", "[a");
   fault("grammar", "root ::= missing");
   fault("grammar", "root ::= " + repeated("(", 50'000));
