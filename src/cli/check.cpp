@@ -155,12 +155,12 @@ class TextReport {
       row("taps", fmt::format("{}", fmt::join(drafter->taps, ", ")));
       row("borrows", fmt::format("{}", fmt::join(drafter->borrowed, ", ")));
       write_sizes(*drafter);
-      if (drafter->draft_tokens > 0) {
-        row("drafts", fmt::format("{} {}",
-                                  speculation.policy == DraftPolicy::kChain
-                                      ? "a chain of"
-                                      : "a tree sized as it runs, to a depth of",
-                                  counted(drafter->draft_tokens, "token")));
+      if (speculation.policy == DraftPolicy::kChain) {
+        row("drafts", "a chain of " + counted(drafter->draft_tokens, "token"));
+      } else if (speculation.draft_tokens) {
+        row("drafts", "a tree, up to " + counted(drafter->draft_tokens, "token") + " deep");
+      } else {
+        row("drafts", "a tree, sized as it runs");
       }
     }
     if (speculation.suffix) row("lookup", "suffix matches, in this request and earlier ones");
