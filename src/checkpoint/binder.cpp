@@ -51,6 +51,10 @@ bool Binder::stores(std::string_view name) const {
   return find(name) != nullptr || shared_->audit.stores_under(under(name).prefix_);
 }
 
+bool Binder::lists(std::string_view tensor) const {
+  return find(tensor) != nullptr || checkpoint().is_lost(prefix_ + std::string(tensor));
+}
+
 std::string_view Binder::first_stored(std::initializer_list<std::string_view> spellings) const {
   const auto found = std::ranges::find_if(spellings, [&](auto name) { return stores(name); });
   return found == spellings.end() ? *spellings.begin() : *found;

@@ -68,6 +68,8 @@ class Binder {
 
   // Whether there is a tensor of this name, or any below "name.".
   bool stores(std::string_view name) const;
+  // Whether this tensor is stored, or may be in a file that could not be read.
+  bool lists(std::string_view tensor) const;
   // The first spelling that is stored, or else the first.
   std::string_view first_stored(std::initializer_list<std::string_view> spellings) const;
   const TensorInfo* find(std::string_view tensor) const;

@@ -59,6 +59,19 @@ void merge_into(Json& config, const Json& overrides) {
   }
 }
 
+// A key that only text_config has is meant for it, even if it is given at the top.
+Json aimed_at_text_model(const Json& config, const Json& overrides) {
+  const auto text = config.find("text_config");
+  if (text == config.end() || !text->is_object()) return overrides;
+  Json aimed = Json::object();
+  for (const auto& [key, value] : overrides.items()) {
+    const Json entry{{key, value}};
+    const bool belongs_to_text = text->contains(key) && !config.contains(key);
+    merge_into(aimed, belongs_to_text ? Json{{"text_config", entry}} : entry);
+  }
+  return aimed;
+}
+
 class StoredCheckpoint final : public Checkpoint {
  public:
   StoredCheckpoint(CheckpointSource source, std::unique_ptr<Repository> repository, Layout layout)
@@ -126,7 +139,7 @@ class StoredCheckpoint final : public Checkpoint {
     try {
       const Json overrides = parse_json(source_.config_overrides, "the value");
       if (!overrides.is_object()) fail("expected a JSON object, found {}", overrides.type_name());
-      merge_into(config_, overrides);
+      merge_into(config_, aimed_at_text_model(config_, overrides));
     } catch (const Error& error) {
       findings.error(config_file(), "--hf-overrides", error.what(),
                      R"(write it as in '{"num_hidden_layers": 4}')");

@@ -18,6 +18,11 @@ constexpr int kMaxCount = 2048;    // layers, heads, experts and the width of a 
 // checked, so whoever divides by a size must allow for it.
 constexpr int kUnknownSize = 0;
 
+// Unknown if either is, as a product would be.
+constexpr int sum_of_sizes(int a, int b) {
+  return a == kUnknownSize || b == kUnknownSize ? kUnknownSize : a + b;
+}
+
 // Typed reading of one object of a config. Nothing throws: a missing or ill-typed value becomes a
 // finding and reading goes on. Null counts as absent, and a number may be written as a string.
 // The JSON and the findings outlive it.
@@ -38,6 +43,7 @@ class Config {
   // Positive, and required unless there is a fallback.
   int size(std::string_view key, std::optional<int> fallback = std::nullopt) const;
   int count(std::string_view key, std::optional<int> fallback = std::nullopt) const;
+  int bounded(std::string_view key, std::optional<int> fallback, int most) const;
   double positive(std::string_view key, std::optional<double> fallback = std::nullopt) const;
 
   std::optional<int> integer(std::string_view key) const;
@@ -67,7 +73,6 @@ class Config {
 
   const Json* find(std::string_view key) const;
   void mistyped(std::string_view key, std::string_view expected) const;
-  int bounded(std::string_view key, std::optional<int> fallback, int most) const;
   template <class T, class Convert>
   std::optional<T> read(std::string_view key, std::string_view expected, Convert convert) const;
 

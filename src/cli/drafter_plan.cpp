@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "cli/registry.h"
 #include "drafters/draft_model.h"
-#include "drafters/mtp.h"
+#include "drafters/mtp/mtp.h"
 #include "engine/sizing.h"
 #include "text/text_codec.h"
 
@@ -119,7 +119,7 @@ DrafterPlan plan_drafter(const DeploymentOptions& options, const Target* target,
       *target, *target_checkpoint, request.taps, speculation.policy == DraftPolicy::kChain};
   if (request.kind == Kind::kFiles) {
     plan.drafter = plan_from_files(pairing, findings);
-  } else if (request.kind == Kind::kMtp || target->parts().mtp) {
+  } else if (request.kind == Kind::kMtp || !target->parts().mtp.prefixes.empty()) {
     plan.drafter = build_mtp(pairing);
     pairing.binder.finish();
   }

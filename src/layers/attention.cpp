@@ -46,8 +46,7 @@ GroupedAttention::GroupedAttention(const Blueprint& blueprint, const AttentionSe
     q_norm_ = k_norm_ = RmsNorm::unweighted(head_width_, settings.head_norm->epsilon);
   }
   if (settings.rope) rope_ = Rope(binder, *settings.rope, head_width_, blueprint.first_position);
-  // Scales for an 8-bit cache, which this one is not.
-  for (const char* scale : {"q_scale", "k_scale", "v_scale"}) binder.skip(scale);
+  skip_cache_scales(binder);
 }
 
 void GroupedAttention::bind_queries(const Binder& binder, const AttentionSettings& settings,

@@ -12,4 +12,10 @@ Pass::Pass(Scratch& scratch, const Step& step, DraftLog* log)
   for (const auto& table : step.page_tables()) page_tables_.push_back(scratch.stage(table).data());
 }
 
+Pass Pass::sharing(SharedSelection selection) const {
+  Pass result = *this;
+  result.shared_selection_ = selection;
+  return result;
+}
+
 }  // namespace outrider

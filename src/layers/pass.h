@@ -12,6 +12,12 @@ namespace outrider {
 
 class DraftLog;
 
+// Lets later rows of sparse attention see the positions that an earlier row selected.
+struct SharedSelection {
+  Indices positions;    // as in Attention::selection; the layer writes them here, if it has columns
+  bool reused = false;  // they are there already, and the rows leave no state
+};
+
 // One forward pass: a step, staged where the ops can read it. It lives in the scratch scope that it
 // was made in, and the step is not empty.
 class Pass {
@@ -26,6 +32,8 @@ class Pass {
   std::span<const Token> tokens() const { return tokens_; }
   DraftLog* log() const { return log_; }
   int rows() const { return step_.size(); }
+  const SharedSelection& shared_selection() const { return shared_selection_; }
+  Pass sharing(SharedSelection selection) const;
 
   Matrix take(int cols) const { return scratch_.take(rows(), cols); }
   CacheView cache(const CacheId& id) const { return {id.shape, page_tables_[id.group], id.offset}; }
@@ -37,6 +45,7 @@ class Pass {
   StepView view_;
   std::span<const Token> tokens_;
   std::vector<std::byte* const*> page_tables_;
+  SharedSelection shared_selection_;
 };
 
 }  // namespace outrider

@@ -1,18 +1,36 @@
-// Llama, Qwen2 and Qwen3: one decoder, which they vary in biases and head norms.
+// Llama, Qwen2, Qwen3 and Qwen3 MoE: one decoder, which they vary in biases, head norms and
+// experts.
+#include <algorithm>
+
 #include "layers/attention.h"
-#include "layers/mlp.h"
-#include "pairing/target.h"
+#include "models/reading.h"
 
 namespace outrider {
+namespace {
+
+// Each layer's experts, if it has any.
+std::vector<std::optional<MixtureSettings>> read_experts(const Config& config, int width,
+                                                         int depth) {
+  MixtureSettings experts = read_qwen_experts(config, width, depth);
+  experts.routing.normalize = config.flag("norm_topk_prob").value_or(false);
+  const std::vector<int> dense = config.integers("mlp_only_layers");
+  const int interval = std::max(config.count("decoder_sparse_step", 1), 1);
+  std::vector<std::optional<MixtureSettings>> layers(depth);
+  for (int i = 0; i < depth; ++i) {
+    if ((i + 1) % interval == 0 && std::ranges::count(dense, i) == 0) layers[i] = experts;
+  }
+  return layers;
+}
+
+}  // namespace
 
 TargetParts build_llama(const Blueprint& root) {
   const Config config = root.binder.config();
-  TargetParts parts{.family = config.text("model_type").value_or("llama"),
-                    .width = config.size("hidden_size"),
-                    .vocabulary = config.size("vocab_size"),
-                    .max_context = read_max_context(config)};
+  TargetParts parts = read_outline(config.text("model_type").value_or("llama"), config);
+  const int depth = config.count("num_hidden_layers");
   const bool qwen2 = parts.family == "qwen2";
   const bool qwen3 = parts.family == "qwen3";
+  const bool moe = parts.family == "qwen3_moe";
   const NormStyle norm{static_cast<float>(config.positive("rms_norm_eps", 1e-6))};
   const bool attention_bias = config.flag("attention_bias").value_or(false);
   const AttentionSettings attention{
@@ -21,22 +39,29 @@ TargetParts build_llama(const Blueprint& root) {
       .rope = read_rope(config),
       .qkv_bias = qwen2 || attention_bias,
       .output_bias = !qwen2 && attention_bias,
-      .head_norm = qwen3 ? std::optional(norm) : std::nullopt};
+      .head_norm = qwen3 || moe ? std::optional(norm) : std::nullopt};
   const MlpSettings mlp{.width = parts.width,
                         .inner = config.size("intermediate_size"),
                         .biased = config.flag("mlp_bias").value_or(false)};
   require_silu(config);
-  config.refuse_if(config.flag("use_sliding_window").value_or(false), "use_sliding_window");
+  require_flag(config, "use_sliding_window", false);
+  const auto experts = moe ? read_experts(config, parts.width, depth)
+                           : std::vector<std::optional<MixtureSettings>>(depth);
 
   const Blueprint model = root.under("model");
-  parts.bind_tables(model.binder, "embed_tokens", root.binder, "lm_head",
-                    config.flag("tie_word_embeddings").value_or(false));
-  for (int i = 0, depth = config.count("num_hidden_layers"); i < depth; ++i) {
+  parts.bind_tables(model.binder, "embed_tokens", root.binder, "lm_head", ties_head(config));
+  for (int i = 0; i < depth; ++i) {
     const Blueprint layer = model.under("layers", i);
+    std::unique_ptr<Sublayer> feed_forward;
+    if (experts[i]) {
+      feed_forward = std::make_unique<Mixture>(layer.binder.under("mlp"), *experts[i]);
+    } else {
+      feed_forward = std::make_unique<Mlp>(layer.binder.under("mlp"), mlp);
+    }
     parts.layers.push_back(
         pre_norm_layer(layer.binder, parts.width, norm,
                        std::make_unique<GroupedAttention>(layer.under("self_attn"), attention),
-                       std::make_unique<Mlp>(layer.binder.under("mlp"), mlp)));
+                       std::move(feed_forward)));
   }
   parts.final_norm = RmsNorm(model.binder, "norm", parts.width, norm);
   return parts;

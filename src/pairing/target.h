@@ -7,6 +7,7 @@
 
 #include "layers/head.h"
 #include "layers/layer.h"
+#include "pairing/predictor.h"
 
 namespace outrider {
 
@@ -35,7 +36,9 @@ struct TargetParts {
   MatrixHandle head;
   float logit_scale = 1;
   float logit_cap = 0;
-  bool mtp = false;  // the config declares MTP layers
+  MtpDescription mtp;
+  // Binds an EAGLE head of the family's own layers, by the head's config, if it has such heads.
+  Predictor (*eagle_head)(const Blueprint& root) = nullptr;
 
   // Binds the embedding and the head, given width and vocabulary. A tied head is stored once.
   void bind_tables(const Binder& embedding_binder, std::string_view embedding_name,

@@ -18,6 +18,8 @@ class Step {
   int add_draft(SequenceState& state, int parent, Token token);
   // A row of the tail again, now as a certain one.
   int add_again(SequenceState& state, int slot);
+  // Likewise as a draft, for layers that have not run it yet.
+  int add_draft_again(SequenceState& state, int slot) { return add(state, slot, false); }
 
   int size() const { return static_cast<int>(rows_.size()); }
   const std::vector<Token>& tokens() const { return tokens_; }

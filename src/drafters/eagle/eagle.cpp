@@ -1,6 +1,4 @@
 // EAGLE, and EAGLE-2, which is the same weights with a tree.
-#include <fmt/core.h>
-
 #include "drafters/eagle/layers.h"
 #include "drafters/files/dialect.h"
 #include "drafters/tables.h"
@@ -50,10 +48,7 @@ std::unique_ptr<Drafter> build_eagle(const Pairing& pairing) {
   stack.attention.qkv_bias |= root.flag("qkv_bias").value_or(false);
 
   const int last = pairing.target.depth();
-  if (!pairing.taps.empty() && pairing.taps != std::vector{last}) {
-    root.error("--drafter-taps", fmt::format("EAGLE reads only the final state, tap {}", last),
-               "leave the flag out");
-  }
+  require_final_tap(pairing, "EAGLE");
   const Fit fit = fit_target(pairing,
                              {.width = {root, "hidden_size", stack.width},
                               .vocabulary = {root, "vocab_size", root.size("vocab_size")},

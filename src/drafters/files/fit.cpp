@@ -126,6 +126,14 @@ TapClaim read_taps(const Pairing& pairing, const Config& config, std::string_vie
   return claim;
 }
 
+void require_final_tap(const Pairing& pairing, std::string_view kind) {
+  const int last = pairing.target.depth();
+  if (pairing.taps.empty() || pairing.taps == std::vector{last}) return;
+  pairing.binder.config().error(kTapsFlag,
+                                fmt::format("{} reads only the final state, tap {}", kind, last),
+                                "leave the flag out");
+}
+
 void guess_taps(TapClaim& claim, std::vector<int> usual) {
   if (!claim.boundaries.empty() || is_faulted(claim.config, claim.key)) {
     return;

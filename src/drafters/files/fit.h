@@ -19,6 +19,8 @@ struct TapClaim {
 
 // The command line's taps if it has any, else the list under `key`, each plus `shift`.
 TapClaim read_taps(const Pairing& pairing, const Config& config, std::string_view key, int shift);
+// Refuses the command line's taps for a `kind` of drafter that reads only the last boundary.
+void require_final_tap(const Pairing& pairing, std::string_view kind);
 // Gives a claim that names no taps the usual ones, with a warning.
 void guess_taps(TapClaim& claim, std::vector<int> usual);
 

@@ -1,0 +1,189 @@
+// Step-3.7-Flash: gated attention and stacked experts, with settings that vary from layer to layer.
+#include <algorithm>
+#include <charconv>
+
+#include "layers/attention.h"
+#include "models/reading.h"
+
+namespace outrider {
+namespace {
+
+constexpr std::string_view kFull = "full_attention";
+constexpr std::string_view kSliding = "sliding_attention";
+
+struct LayerSettings {
+  AttentionSettings attention;
+  MlpSettings mlp;  // with experts, the shared one
+  std::optional<MixtureSettings> experts;
+};
+
+NormStyle read_norm(const Config& config) {
+  return {static_cast<float>(config.positive("rms_norm_eps", 1e-5)), true};
+}
+
+void refuse_variants(const Config& config) {
+  require_silu(config);
+  for (const char* key : {"use_head_wise_attn_gate", "use_moe_router_bias", "norm_expert_weight"}) {
+    require_flag(config, key, true);
+  }
+  for (const char* key : {"sink", "use_mfa"}) require_flag(config, key, false);
+  require_text(config, "moe_router_activation", "sigmoid");
+  require_text(config, "att_impl_type", "GQA");
+  config.refuse_if(std::ranges::count(config.integers("use_rope_layers"), 0) > 0,
+                   "use_rope_layers");
+  config.refuse_if(!config.has("layer_types"), "layer_types");
+}
+
+// A string of numbers with commas between them, or a list.
+std::vector<int> read_expert_layers(const Config& config) {
+  constexpr std::string_view kKey = "moe_layers_enum";
+  config.refuse_if(!config.has(kKey), kKey);
+  if (!config.is_text(kKey)) return config.integers(kKey);
+  const std::string text = *config.text(kKey);
+  std::vector<int> layers;
+  for (std::size_t at = 0; (at = text.find_first_not_of(", ", at)) != std::string::npos;) {
+    const auto [end, error] =
+        std::from_chars(&text[at], text.data() + text.size(), layers.emplace_back());
+    if (error != std::errc()) {
+      config.error(kKey, "expected layer numbers with commas between them",
+                   "restore the published value");
+      return {};
+    }
+    at = end - text.data();
+  }
+  return layers;
+}
+
+Heads read_step_heads(const Config& config) {
+  const Heads heads{config.count("num_attention_heads"), config.count("num_attention_groups"),
+                    config.count("head_dim")};
+  check_grouping(config, "num_attention_groups", heads);
+  return heads;
+}
+
+// The attention of one type of layer, but for the rotary settings that each layer has to itself.
+AttentionSettings read_attention(const Config& config, std::string_view type) {
+  const Config other = config.section("attention_other_setting");
+  const std::vector<std::string> scaled = config.texts("yarn_only_types");
+  RopeSettings rope;
+  if (scaled.empty() || std::ranges::count(scaled, type) > 0) {
+    read_rope_scaling(config.section("rope_scaling"), config, rope);
+  }
+  return {
+      .hidden = config.size("hidden_size"),
+      .heads = read_step_heads(other.text("attention_type") == type ? other.over(config) : config),
+      .rope = rope,
+      .head_norm = read_norm(config),
+      .gate = OutputGate::kPerHead,
+      .window = type == kSliding ? config.size("sliding_window") : 0};
+}
+
+// Of the target's layers, and then of `mtp_layers` more, which are dense.
+std::vector<LayerSettings> read_layers(const Config& config, int mtp_layers) {
+  const int width = config.size("hidden_size");
+  const int depth = config.count("num_hidden_layers");
+  const LayerLists lists(config, depth, mtp_layers);
+  const auto numbers = [&](std::string_view key, double usual) {
+    return lists.numbers(key, [&](int) { return usual; });
+  };
+  const std::vector<bool> full =
+      lists.choices("layer_types", {kFull}, {kSliding}, [](int i) { return i % 4 == 0; });
+  const std::vector<double> thetas = config.is_list("rope_theta")
+                                         ? numbers("rope_theta", 1)
+                                         : std::vector(full.size(), config.positive("rope_theta"));
+  const std::vector<double> fractions = numbers("partial_rotary_factors", 1);
+  const std::vector<double> limits = numbers("swiglu_limits", 0);
+  const std::vector<double> shared_limits = numbers("swiglu_limits_shared", 0);
+  if (!config.integers("use_rope_layers").empty()) numbers("use_rope_layers", 1);
+  config.refuse_if(std::ranges::count(thetas, 0) > 0, "rope_theta");
+  config.refuse_if(std::ranges::any_of(fractions, [](double share) { return share > 1; }),
+                   "partial_rotary_factors");
+
+  const AttentionSettings full_attention = read_attention(config, kFull);
+  const AttentionSettings sliding_attention = read_attention(config, kSliding);
+  const std::vector<int> expert_layers = read_expert_layers(config);
+  const int dense_width = config.size("intermediate_size");
+  const int shared_width = config.size("share_expert_dim");
+  const MixtureSettings experts{
+      .expert = {width, config.size("moe_intermediate_size")},
+      .counts = read_expert_counts(config, "moe_num_experts", "moe_top_k", depth),
+      .routing = {.sigmoid = true,
+                  .scale = static_cast<float>(config.positive("moe_router_scaling_factor", 1))},
+      .routing_bias = "router_bias",
+      .stacks_apart = true};
+
+  std::vector<LayerSettings> layers;
+  for (int i = 0; i < depth + mtp_layers; ++i) {
+    LayerSettings layer{full[i] ? full_attention : sliding_attention,
+                        {width, dense_width, {static_cast<float>(shared_limits[i]), true}}};
+    layer.attention.rope->theta = thetas[i];
+    layer.attention.rope->fraction = fractions[i];
+    if (i < depth && std::ranges::count(expert_layers, i) > 0) {
+      layer.mlp.inner = shared_width;
+      layer.experts = experts;
+      layer.experts->expert.activation = {static_cast<float>(limits[i]), true};
+    }
+    layers.push_back(layer);
+  }
+  return layers;
+}
+
+Layer bind_layer(const Blueprint& layer, const LayerSettings& settings) {
+  const Binder& binder = layer.binder;
+  auto mixer = std::make_unique<GroupedAttention>(layer.under("self_attn"), settings.attention);
+  std::unique_ptr<Sublayer> feed_forward;
+  if (settings.experts) {
+    feed_forward = std::make_unique<Mixture>(binder.under("moe"), *settings.experts,
+                                             Mlp(binder.under("share_expert"), settings.mlp));
+  } else {
+    feed_forward = std::make_unique<Mlp>(binder.under("mlp"), settings.mlp);
+  }
+  return pre_norm_layer(binder, settings.mlp.width, *settings.attention.head_norm, std::move(mixer),
+                        std::move(feed_forward));
+}
+
+void check_mtp_config(const Config& root, int layers) { read_layers(text_config(root), layers); }
+
+Predictor build_mtp_layer(const Blueprint& layer, int index, int layers) {
+  const Binder& binder = layer.binder;
+  const Config config = text_config(binder.config());
+  const LayerSettings settings = read_layers(config, layers).end()[index - layers];
+  const int width = settings.mlp.width;
+  const int vocabulary = config.size("vocab_size");
+  const Binder head = binder.under("transformer.shared_head");
+  Predictor predictor = bind_appended_join(binder, width, read_norm(config));
+  predictor.layers.push_back(bind_layer(layer, settings));
+  predictor.output_norm = RmsNorm(head, "norm", width, read_norm(config));
+  predictor.embedding =
+      bind_table_if_stored(binder, "embed_tokens", vocabulary, width, Use::kLookup);
+  predictor.head = head.matrix("output", vocabulary, width, Use::kHead);
+  return predictor;
+}
+
+}  // namespace
+
+TargetParts build_step3p7(const Blueprint& root) {
+  const Config config = text_config(root.binder.config());
+  refuse_variants(config);
+  TargetParts parts = read_outline("step3p7", config);
+  const TextPrefix prefix(root.binder, {"model", "model.language_model"});
+  const Binder model = root.binder.under(prefix.main());
+  parts.bind_tables(model, "embed_tokens", root.binder, "lm_head", ties_head(root.binder.config()));
+  int depth = 0;
+  for (const LayerSettings& settings : read_layers(config, 0)) {
+    parts.layers.push_back(bind_layer(root.under(prefix.layer(depth++)), settings));
+  }
+  parts.final_norm = RmsNorm(model, "norm", parts.width, read_norm(config));
+  for (const char* unused : {"vision_model", "vit_large_projector"}) {
+    root.binder.skip(unused);
+    root.binder.under("model").skip(unused);
+  }
+
+  parts.mtp = prefix.appended_mtp(depth);
+  parts.mtp.check_config = check_mtp_config;
+  parts.mtp.build = build_mtp_layer;
+  parts.mtp.wiring = MtpDescription::Wiring::kStaggered;
+  return parts;
+}
+
+}  // namespace outrider
