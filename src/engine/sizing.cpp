@@ -85,17 +85,18 @@ EngineOptions size_engine(EngineOptions options, const Target& target, const Dra
         {memory.share ? room : room / 2, bytes_for(options.max_context), 1});
   }
 
-  constexpr int kShortRequest = 256;
-  const std::size_t each =
-      std::max<std::size_t>(bytes_for(std::min(kShortRequest, options.max_context)), 1);
-  if (const std::size_t count = options.state_bytes / each;
-      count < options.max_sequences && most > 0) {
-    const bool is_default = options.max_sequences == EngineOptions().max_sequences;
-    findings.add(
-        {is_default && count >= 32 ? Severity::kNote : Severity::kWarning, "", "--max-num-seqs",
-         fmt::format("memory holds at most {} requests of {} tokens at once, not {}; the rest wait",
-                     count, std::min(kShortRequest, options.max_context), options.max_sequences),
-         "allow more with --kv-cache-memory"});
+  // Nobody asked for the default number, so only a limit far below it is worth a word.
+  constexpr std::size_t kPlenty = 32;
+  const bool is_default = options.max_sequences == EngineOptions().max_sequences;
+  const int short_request = std::min(256, options.max_context);
+  const std::size_t count =
+      options.state_bytes / std::max<std::size_t>(bytes_for(short_request), 1);
+  if (count < (is_default ? kPlenty : options.max_sequences) && most > 0) {
+    findings.warning(
+        "", "--max-num-seqs",
+        fmt::format("memory holds at most {} requests of {} tokens at once, not {}; the rest wait",
+                    count, short_request, options.max_sequences),
+        "allow more with --kv-cache-memory");
   }
   return options;
 }
