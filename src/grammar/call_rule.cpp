@@ -149,14 +149,12 @@ class CallRule {
     const std::string least = member(schema, "minLength") ? bound("minLength") : "0";
     const std::string most = bound("maxLength");
     if (most.empty() && least == "0") return free_text();
-    // The ranges leave out ill-formed UTF-8, which would decode as several characters.
-    const auto counted = [&](std::string_view first_ranges, const std::string& up_to) {
-      return ebnf(fmt::format(R"(root ::= [{}-\ud7ff\ue000-\U0010ffff]{{{},{}}})", first_ranges,
-                              least, up_to));
+    const auto counted = [&](std::string_view excluded, const std::string& up_to) {
+      return ebnf(fmt::format(R"(root ::= [^\u0000{}]{{{},{}}})", excluded, least, up_to));
     };
-    if (most.empty()) return sequence({counted(R"(\u0000)", least), free_text()});
-    // A count cannot also watch for a closing tag that is only text, so it allows no '<'.
-    return counted(markers_.find(kValueClose)->token ? R"(\u0000)" : R"(\u0000-;=)", most);
+    if (most.empty()) return sequence({counted("", least), free_text()});
+    // A count cannot also watch for a closing tag that is only text.
+    return counted(markers_.find(kValueClose)->token ? "" : "<", most);
   }
 
   Json free_text() const {

@@ -100,8 +100,7 @@ std::string mended(std::string_view printed) {
       ebnf += "\\u00";  // \xHH would be read back with any hex digits after it
     } else if (printed.starts_with(kCountedCharacter)) {
       length = kCountedCharacter.size();
-      // No control character, and no ill-formed UTF-8, which would decode as several characters.
-      ebnf += R"([ !#-\u005b\u005d-\ud7ff\ue000-\U0010ffff])";
+      ebnf += R"([^\"\\\u0000-\u001f])";  // JSON allows no control character
     } else if (printed.starts_with(kNoMaxLength)) {
       // Counted characters have no escapes, so only those that minLength asks for are counted.
       length = kNoMaxLength.size();
