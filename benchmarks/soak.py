@@ -34,13 +34,13 @@ TOPICS = ("tides", "sorting", "bread", "glaciers", "chess", "bees", "prime numbe
 SCHEMA = {"type": "object", "properties": {"fact": {"type": "string"}}, "required": ["fact"]}
 OPTIONS: tuple[Body, ...] = (
     {"temperature": 0},
-    {"temperature": 0.8, "top_p": 0.9},
+    {"temperature": 0.8, "top_p": 0.9, "ignore_eos": True},
     {"temperature": 0.7, "repetition_penalty": 1.2, "stop": ["\n\n", " because"]},
     {
         "temperature": 0,
         "response_format": {"type": "json_schema", "json_schema": {"schema": SCHEMA}},
     },
-    {"temperature": 1, "min_p": 0.1, "num_speculative_tokens": 0},
+    {"temperature": 1, "min_p": 0.1, "num_speculative_tokens": 0, "ignore_eos": True},
 )
 BAD_BODIES = (
     b'{"messages": [',
