@@ -67,12 +67,17 @@ void apply_overrides(const std::string& json, GenerationDefaults& defaults,
   }
 }
 
+// Mistral's params.json names no family, but only Mistral's chat encoding has no template.
+std::string family_of(const Json& config, const ChatEncoder* chat) {
+  if (chat != nullptr && chat->template_source().empty()) return "mistral4";
+  const auto type = config.find("model_type");
+  return type != config.end() && type->is_string() ? type->get<std::string>() : "";
+}
+
 OutputFormat choose_output_format(const Json& config, const ChatEncoder* chat,
                                   const ServingOptions& options) {
-  const auto type = config.find("model_type");
-  const OutputFormat own = default_output_format(
-      type != config.end() && type->is_string() ? type->get<std::string>() : "",
-      chat != nullptr ? chat->template_source() : "");
+  const OutputFormat own = default_output_format(family_of(config, chat),
+                                                 chat != nullptr ? chat->template_source() : "");
   return {options.reasoning_format.value_or(own.reasoning),
           options.tool_format.value_or(own.tools)};
 }

@@ -156,6 +156,12 @@ TEST(Request, LayersGenerationConfigs) {
   EXPECT_THAT(error_of([&] { make_model(files); }), HasSubstr("generation_config.json: top_p"));
 }
 
+TEST(Request, AMistralCheckpointNeedsNoModelTypeToGetItsParsers) {
+  const ServedModel model = make_model(
+      {{"tekken.json", testing::conformance_path("text/tokenizers/tekken/tekken.json")}});
+  EXPECT_EQ(model.output_format(), (OutputFormat{ReasoningFormat::kMistral, ToolFormat::kMistral}));
+}
+
 // Plays the engine: delivers `tokens` in updates of up to `block`, until the job would end.
 Output play(Request request, const std::vector<Token>& tokens, std::size_t block) {
   auto& [job, decoder] = request.choices.at(0);
