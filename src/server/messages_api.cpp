@@ -19,13 +19,9 @@ std::string without_billing_header(const std::string& text) {
 }
 
 void add_system(Json& messages, const Field& system) {
-  const Json content = text_content(system);
-  std::string text;
-  for (const Json& part : content) {
-    const std::string kept = without_billing_header(part.is_string() ? part : part["text"]);
-    text += text.empty() || kept.empty() ? kept : "\n" + kept;
+  for (const std::string& text : texts_of(system)) {
+    add_instructions(messages, without_billing_header(text));
   }
-  if (!text.empty()) messages.push_back({{"role", "system"}, {"content", text}});
 }
 
 // Tool results become messages of their own, ahead of what the user says with them.

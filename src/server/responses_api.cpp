@@ -22,14 +22,17 @@ Json& assistant_turn(Json& messages) {
 void add_message(Json& messages, const Field& item) {
   constexpr std::string_view kRoles[] = {"user", "assistant", "system", "developer"};
   const std::string role = *item["role"].required().one_of(kRoles);
-  Json content = text_content(item["content"].required());
-  if (role != "assistant") {
-    messages.push_back({{"role", role}, {"content", std::move(content)}});
+  const Field content = item["content"].required();
+  if (role == "user") {
+    messages.push_back({{"role", role}, {"content", text_content(content)}});
     return;
   }
-  Json& turn = assistant_turn(messages);
-  for (const Json& part : content) {
-    append_text(turn, "content", (part.is_string() ? part : part["text"]).get<std::string>());
+  for (const std::string& text : texts_of(content)) {
+    if (role == "assistant") {
+      append_text(assistant_turn(messages), "content", text);
+    } else {
+      add_instructions(messages, text);
+    }
   }
 }
 
@@ -56,9 +59,7 @@ void add_item(Json& messages, const Field& item) {
 
 Json translate_input(const Field& body) {
   Json messages = Json::array();
-  if (const auto instructions = body["instructions"].string(); instructions > "") {
-    messages.push_back({{"role", "system"}, {"content", *instructions}});
-  }
+  add_instructions(messages, body["instructions"].string().value_or(""));
   const Field input = body["input"].required();
   if (input.is_string()) {
     messages.push_back({{"role", "user"}, {"content", *input.string()}});

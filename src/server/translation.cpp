@@ -97,6 +97,23 @@ Json text_content(const Field& content) {
   return parts;
 }
 
+std::vector<std::string> texts_of(const Field& content) {
+  std::vector<std::string> texts;
+  for (const Json& part : text_content(content)) {
+    texts.push_back((part.is_string() ? part : part["text"]).get<std::string>());
+  }
+  return texts;
+}
+
+void add_instructions(Json& messages, const std::string& text) {
+  if (text.empty()) return;
+  if (!messages.empty() && messages.back()["role"] == "system") {
+    append_text(messages.back(), "content", "\n\n" + text);
+  } else {
+    messages.push_back({{"role", messages.empty() ? "system" : "user"}, {"content", text}});
+  }
+}
+
 void append_text(Json& message, const char* key, std::string_view text) {
   Json& member = message[key];
   if (!member.is_string()) member = "";

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/json_fwd.h"
 #include "request/field.h"
@@ -28,6 +29,13 @@ Json text_part(const Field& part);
 
 // A string as it is, or a list as text parts.
 Json text_content(const Field& content);
+
+// The texts of a string, or of a list of text parts.
+std::vector<std::string> texts_of(const Field& content);
+
+// Adds a system or developer message. Templates take one, at the start, so those at the start are
+// merged. A later one becomes the user's, which also leaves the cached prefix as it was.
+void add_instructions(Json& messages, const std::string& text);
 
 // Adds to a string member of `message` that may not be there yet.
 void append_text(Json& message, const char* key, std::string_view text);

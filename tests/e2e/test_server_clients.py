@@ -174,6 +174,17 @@ class TestOpenAiResponses:
         message = server.chat(reasoning_effort=used, max_tokens=8)["choices"][0]["message"]
         assert reply.output[0].content[0].text == message["reasoning"]
 
+    def test_only_the_first_message_is_a_system_message(self, gpt, server):
+        def message(role, content):
+            return {"role": role, "content": content}
+
+        items = [message("developer", "Two"), *HELLO, message("developer", "Three")]
+        reply = gpt.responses.create(
+            model="tiny", instructions="One", input=items, max_output_tokens=1
+        )
+        as_chat = [message("system", "One\n\nTwo"), *HELLO, message("user", "Three")]
+        assert reply.usage.input_tokens == len(prompt_of(server, as_chat))
+
     def test_nothing_is_stored(self, gpt):
         with pytest.raises(openai.BadRequestError, match="previous_response_id"):
             gpt.responses.create(model="tiny", input="Hi", previous_response_id="resp_1")
