@@ -13,6 +13,19 @@ int slot_of(const Sequence& sequence, int node) {
   return sequence.target.length() + sequence.tree.note(node).row - sequence.tree.note(0).row;
 }
 
+// Commits `rows` more positions, each a copy of the one a page before it.
+void repeat_pages(Scratch& scratch, SequenceState& state, int rows) {
+  const std::vector<PageGroup>& groups = state.layout().groups();
+  for (int i = 0; i < rows; ++i) {
+    const int slot = state.append(state.end_slot() - 1, 0);
+    for (int group = 0; group < std::ssize(groups) && slot % kPageTokens == 0; ++group) {
+      const auto pages = state.pages(group).subspan(slot / kPageTokens - 1);
+      scratch.backend().copy(pages[1].get(), pages[0].get(), groups[group].page_bytes);
+    }
+  }
+  state.commit(state.end_slot() - 1, scratch);
+}
+
 }  // namespace
 
 StepRunner::StepRunner(Backend& backend, const Target& target, StateStore& store,
@@ -191,6 +204,12 @@ void StepRunner::commit(std::span<const Work> plan, std::span<const Verdict> ver
 }
 
 void StepRunner::run_filler(SequenceState& state, int rows, bool keep) {
+  // Computing a long context at a large model's shapes would take far longer than timing it.
+  if (keep && state.length() + rows > kPageTokens) {
+    const int computed = std::max(kPageTokens - state.length(), 0);
+    if (computed > 0) run_filler(state, computed, true);
+    return repeat_pages(scratch_, state, rows - computed);
+  }
   Step step;
   for (int i = 0; i < rows; ++i) {
     const auto token =

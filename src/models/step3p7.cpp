@@ -13,8 +13,9 @@ constexpr std::string_view kSliding = "sliding_attention";
 
 struct LayerSettings {
   AttentionSettings attention;
-  MlpSettings mlp;  // with experts, the shared one
-  std::optional<MixtureSettings> experts;
+  MlpSettings dense;
+  MlpSettings shared;
+  MixtureSettings experts;
 };
 
 NormStyle read_norm(const Config& config) {
@@ -34,11 +35,12 @@ void refuse_variants(const Config& config) {
   config.refuse_if(!config.has("layer_types"), "layer_types");
 }
 
-// A string of numbers with commas between them, or a list.
-std::vector<int> read_expert_layers(const Config& config) {
+// A string of numbers with commas between them, or a list. Nothing if it is at fault.
+std::optional<std::vector<int>> read_expert_layers(const Config& config) {
   constexpr std::string_view kKey = "moe_layers_enum";
-  config.refuse_if(!config.has(kKey), kKey);
-  if (!config.is_text(kKey)) return config.integers(kKey);
+  if (config.is_list(kKey)) return config.integers(kKey);
+  config.refuse_if(!config.is_text(kKey), kKey);
+  if (!config.is_text(kKey)) return std::nullopt;
   const std::string text = *config.text(kKey);
   std::vector<int> layers;
   for (std::size_t at = 0; (at = text.find_first_not_of(", ", at)) != std::string::npos;) {
@@ -47,7 +49,7 @@ std::vector<int> read_expert_layers(const Config& config) {
     if (error != std::errc()) {
       config.error(kKey, "expected layer numbers with commas between them",
                    "restore the published value");
-      return {};
+      return std::nullopt;
     }
     at = end - text.data();
   }
@@ -78,7 +80,7 @@ AttentionSettings read_attention(const Config& config, std::string_view type) {
       .window = type == kSliding ? config.size("sliding_window") : 0};
 }
 
-// Of the target's layers, and then of `mtp_layers` more, which are dense.
+// Of the target's layers, and then of `mtp_layers` more.
 std::vector<LayerSettings> read_layers(const Config& config, int mtp_layers) {
   const int width = config.size("hidden_size");
   const int depth = config.count("num_hidden_layers");
@@ -101,7 +103,6 @@ std::vector<LayerSettings> read_layers(const Config& config, int mtp_layers) {
 
   const AttentionSettings full_attention = read_attention(config, kFull);
   const AttentionSettings sliding_attention = read_attention(config, kSliding);
-  const std::vector<int> expert_layers = read_expert_layers(config);
   const int dense_width = config.size("intermediate_size");
   const int shared_width = config.size("share_expert_dim");
   const MixtureSettings experts{
@@ -114,32 +115,31 @@ std::vector<LayerSettings> read_layers(const Config& config, int mtp_layers) {
 
   std::vector<LayerSettings> layers;
   for (int i = 0; i < depth + mtp_layers; ++i) {
+    const Activation shared_activation{static_cast<float>(shared_limits[i]), true};
     LayerSettings layer{full[i] ? full_attention : sliding_attention,
-                        {width, dense_width, {static_cast<float>(shared_limits[i]), true}}};
+                        {width, dense_width, shared_activation},
+                        {width, shared_width, shared_activation},
+                        experts};
     layer.attention.rope->theta = thetas[i];
     layer.attention.rope->fraction = fractions[i];
-    if (i < depth && std::ranges::count(expert_layers, i) > 0) {
-      layer.mlp.inner = shared_width;
-      layer.experts = experts;
-      layer.experts->expert.activation = {static_cast<float>(limits[i]), true};
-    }
+    layer.experts.expert.activation = {static_cast<float>(limits[i]), true};
     layers.push_back(layer);
   }
   return layers;
 }
 
-Layer bind_layer(const Blueprint& layer, const LayerSettings& settings) {
+Layer bind_layer(const Blueprint& layer, const LayerSettings& settings, bool has_experts) {
   const Binder& binder = layer.binder;
   auto mixer = std::make_unique<GroupedAttention>(layer.under("self_attn"), settings.attention);
   std::unique_ptr<Sublayer> feed_forward;
-  if (settings.experts) {
-    feed_forward = std::make_unique<Mixture>(binder.under("moe"), *settings.experts,
-                                             Mlp(binder.under("share_expert"), settings.mlp));
+  if (has_experts) {
+    feed_forward = std::make_unique<Mixture>(binder.under("moe"), settings.experts,
+                                             Mlp(binder.under("share_expert"), settings.shared));
   } else {
-    feed_forward = std::make_unique<Mlp>(binder.under("mlp"), settings.mlp);
+    feed_forward = std::make_unique<Mlp>(binder.under("mlp"), settings.dense);
   }
-  return pre_norm_layer(binder, settings.mlp.width, *settings.attention.head_norm, std::move(mixer),
-                        std::move(feed_forward));
+  return pre_norm_layer(binder, settings.dense.width, *settings.attention.head_norm,
+                        std::move(mixer), std::move(feed_forward));
 }
 
 void check_mtp_config(const Config& root, int layers) { read_layers(text_config(root), layers); }
@@ -148,11 +148,11 @@ Predictor build_mtp_layer(const Blueprint& layer, int index, int layers) {
   const Binder& binder = layer.binder;
   const Config config = text_config(binder.config());
   const LayerSettings settings = read_layers(config, layers).end()[index - layers];
-  const int width = settings.mlp.width;
+  const int width = settings.dense.width;
   const int vocabulary = config.size("vocab_size");
   const Binder head = binder.under("transformer.shared_head");
   Predictor predictor = bind_appended_join(binder, width, read_norm(config));
-  predictor.layers.push_back(bind_layer(layer, settings));
+  predictor.layers.push_back(bind_layer(layer, settings, false));
   predictor.output_norm = RmsNorm(head, "norm", width, read_norm(config));
   predictor.embedding =
       bind_table_if_stored(binder, "embed_tokens", vocabulary, width, Use::kLookup);
@@ -169,9 +169,14 @@ TargetParts build_step3p7(const Blueprint& root) {
   const TextPrefix prefix(root.binder, {"model", "model.language_model"});
   const Binder model = root.binder.under(prefix.main());
   parts.bind_tables(model, "embed_tokens", root.binder, "lm_head", ties_head(root.binder.config()));
+  const auto expert_layers = read_expert_layers(config);
   int depth = 0;
   for (const LayerSettings& settings : read_layers(config, 0)) {
-    parts.layers.push_back(bind_layer(root.under(prefix.layer(depth++)), settings));
+    const Blueprint layer = root.under(prefix.layer(depth));
+    const bool has_experts =
+        expert_layers ? std::ranges::count(*expert_layers, depth) > 0 : layer.binder.stores("moe");
+    parts.layers.push_back(bind_layer(layer, settings, has_experts));
+    ++depth;
   }
   parts.final_norm = RmsNorm(model, "norm", parts.width, read_norm(config));
   for (const char* unused : {"vision_model", "vit_large_projector"}) {

@@ -105,6 +105,7 @@ TEST_P(Identity, SelfDraftIsFullyAcceptedAtAnyTemperatureAndThroughPreemption) {
   const std::vector<Outcome> expected = Rig(plain(GetParam())).run(long_jobs());
   DeploymentOptions options = self_draft(GetParam(), 4);
   options.engine.max_context = 160;
+  options.engine.max_step_rows = 32;  // windows hold a step's rows too
   const ModelReport report = *Deployment(options).target_report();
   const std::size_t one =
       2 * (report.cache_bytes_per_token * 176 + 2 * report.state_bytes_per_sequence);
@@ -119,7 +120,11 @@ TEST_P(Identity, SelfDraftIsFullyAcceptedAtAnyTemperatureAndThroughPreemption) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Targets, Identity, ::testing::Values("llama", "qwen2", "qwen3"),
+INSTANTIATE_TEST_SUITE_P(Targets, Identity,
+                         ::testing::Values("llama", "qwen2", "qwen3", "qwen3_moe", "qwen3_5",
+                                           "qwen3_5_moe", "muse_glimmer", "mistral4",
+                                           "mistral4-nvfp4", "step3p7", "step3p7-nvfp4",
+                                           "glm5_next"),
                          [](const auto& test) {
                            std::string name = test.param;
                            std::ranges::replace(name, '-', '_');

@@ -99,7 +99,8 @@ TEST_P(Prefix, ASmallBudgetEvictsTheOldestAndChangesNothing) {
   EXPECT_EQ(small.run(job(0)).summary.cached_tokens, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(Targets, Prefix, ::testing::Values("llama"),
+INSTANTIATE_TEST_SUITE_P(Targets, Prefix,
+                         ::testing::Values("llama", "qwen3_5", "muse_glimmer", "glm5_next"),
                          [](const auto& test) { return test.param; });
 
 }  // namespace
