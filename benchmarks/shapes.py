@@ -1,0 +1,122 @@
+#!/usr/bin/env python3
+"""Times plain decoding at published models' layer shapes, with dummy weights and few layers."""
+
+import argparse
+import json
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+ROWS = (4, 8, 16)
+EXPERT_KEYS = ("num_experts", "n_routed_experts", "moe_num_experts")
+
+
+def read_config(folder: Path) -> Json:
+    """The text model's keys, from the file that outrider would read."""
+    path = folder / "config.json"
+    config: Json = json.loads((path if path.exists() else folder / "params.json").read_text())
+    text: Json = config.get("text_config", config)
+    return text
+
+
+def overrides_for(config: Json, options: argparse.Namespace) -> Json:
+    """Few layers, in the proportions of the whole model, and a head too small to count."""
+    overrides: Json = {"num_hidden_layers": options.layers, "vocab_size": options.vocabulary}
+    if "mlp_layer_types" in config:
+        overrides["mlp_layer_types"] = config["mlp_layer_types"][-options.layers :]
+    if "moe_layers_enum" in config:
+        overrides["moe_layers_enum"] = list(range(options.layers))
+    if options.experts:
+        overrides |= {key: min(config[key], options.experts) for key in EXPERT_KEYS if key in config}
+        if config.get("moe"):
+            overrides["moe"] = {"num_experts": min(config["moe"]["num_experts"], options.experts)}
+    return overrides
+
+
+def bench(options: argparse.Namespace, folder: Path, form: str, flags: list[str]) -> Json:
+    overrides = json.dumps(overrides_for(read_config(folder), options))
+    command = [str(options.outrider), "bench", str(folder), "--json", "--drafter", "none"]
+    command += ["--load-format", "dummy", "--dummy-format", form, "--hf-overrides", overrides]
+    command += ["--repeats", str(options.repeats), *flags]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{folder}, {form}: {done.stderr.strip()}")
+    figures: Json = json.loads(done.stdout)
+    return figures
+
+
+def decoding_lines(options: argparse.Namespace) -> Iterator[list[str]]:
+    yield ["Model", "Format", "MB a token", "ms a token", "Read GB/s", "Share of it"] + [
+        f"{rows} rows" for rows in ROWS
+    ]
+    flags = ["--parts", "plain,rows,bandwidth", "--rows", ",".join(map(str, ROWS))]
+    flags += ["--context", "4", "--num-prompts", "1", "--prompt-tokens", "1"]
+    flags += ["--max-tokens", str(options.tokens), "--temperature", "1", "--seed", "0"]
+    for folder in options.configs:
+        for form in options.formats:
+            figures = bench(options, folder, form, flags)
+            bandwidth = figures["bandwidth"]
+            yield [
+                folder.name,
+                form,
+                f"{bandwidth['bytes_per_token'] / 1e6:.0f}",
+                f"{1e3 / figures['plain']['tokens_per_second']:.1f}",
+                f"{bandwidth['read_bytes_per_second'] / 1e9:.1f}",
+                f"{bandwidth['share']:.0%}",
+                *(f"{cost['plain_steps']:.2f}" for cost in figures["rows"]["costs"][1:]),
+            ]
+
+
+def context_lines(options: argparse.Namespace) -> Iterator[list[str]]:
+    yield ["Model", "Format", "Context", "ms a token", "16 rows", "Peak MiB beyond the weights"]
+    form = options.formats[-1]
+    for folder in options.configs:
+        for context in options.contexts:
+            flags = ["--parts", "rows", "--rows", "16", "--context", str(context)]
+            figures = bench(options, folder, form, flags)
+            one, many = figures["rows"]["costs"]
+            yield [
+                folder.name,
+                form,
+                str(context),
+                f"{1e3 * one['seconds']:.1f}",
+                f"{many['plain_steps']:.2f}",
+                f"{(figures['peak_memory_bytes'] - figures['weight_bytes']) / 2**20:.0f}",
+            ]
+
+
+def print_table(lines: Iterable[list[str]]) -> None:
+    for index, cells in enumerate(lines):
+        print("| " + " | ".join(cells) + " |", flush=True)
+        if index == 0:
+            print("|" + "---|" * len(cells))
+    print()
+
+
+def main() -> None:
+    tables = {"decoding": decoding_lines, "context": context_lines}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("configs", nargs="+", type=Path, help="folders with a config.json or a params.json")
+    add("--outrider", type=Path, default=Path("build/release/outrider"), help="the program")
+    add("--tables", nargs="+", choices=tables, default=list(tables), help="what to measure")
+    add("--formats", nargs="+", default=["bf16", "fp8", "nvfp4"], help="`context` uses the last")
+    add("--contexts", nargs="+", type=int, default=[1000, 10000], help="in tokens")
+    add("--layers", type=int, default=4, help="4 is one period of every family's layer types")
+    add("--experts", type=int, default=32, help="the most in a layer; 0 keeps them all")
+    add("--vocabulary", type=int, default=512, help="small, as the head is BF16 in every format")
+    add("--tokens", type=int, default=9, help="decoded for the share of bandwidth")
+    add("--repeats", type=int, default=3, help="of each pass over some rows")
+    options = parser.parse_args()
+    for name in options.tables:
+        print_table(tables[name](options))
+
+
+if __name__ == "__main__":
+    main()
