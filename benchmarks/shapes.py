@@ -31,7 +31,9 @@ def overrides_for(config: Json, options: argparse.Namespace) -> Json:
     if "moe_layers_enum" in config:
         overrides["moe_layers_enum"] = list(range(options.layers))
     if options.experts:
-        overrides |= {key: min(config[key], options.experts) for key in EXPERT_KEYS if key in config}
+        overrides |= {
+            key: min(config[key], options.experts) for key in EXPERT_KEYS if key in config
+        }
         if config.get("moe"):
             overrides["moe"] = {"num_experts": min(config["moe"]["num_experts"], options.experts)}
     return overrides
