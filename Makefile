@@ -13,7 +13,7 @@ SOURCES = $(shell find . -path ./build -prune -o -path ./.git -prune -o -type f 
 CXX_FILES = $(filter %.cpp %.h %.cu %.cuh,$(SOURCES))
 SHELL_FILES = $(filter %.sh,$(SOURCES)) .ci/run
 
-.PHONY: outrider demo test lint format clean help
+.PHONY: outrider demo test test-aarch64 lint format clean help
 .NOTPARALLEL:
 
 outrider: ## Build the program, build/release/outrider (the default)
@@ -30,6 +30,10 @@ test: ## Build everything, and run the unit and end-to-end tests; try PRESET=san
 	cmake --build --preset $(PRESET) --parallel $(JOBS) --target all outrider
 	ctest --preset $(PRESET) --parallel $(JOBS) --no-tests=error
 	OUTRIDER_BINARY=$(BUILD)/outrider $(TOOLS)/pytest --quiet --numprocesses $(JOBS)
+
+test-aarch64: ## Cross-compile the CPU back end, and test its NEON kernels under qemu-user
+	scripts/setup.sh aarch64
+	scripts/test-aarch64.sh --parallel $(JOBS)
 
 lint: ## Run the format checks, linters and type checker
 	scripts/setup.sh lint

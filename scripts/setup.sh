@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing for one job, on Debian 12 or later and Ubuntu 22.04 or later.
-# Usage: scripts/setup.sh build|test|lint
+# Usage: scripts/setup.sh build|test|aarch64|lint
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -8,11 +8,12 @@ cd "$(dirname "$0")/.."
 build_packages=(
   'clang-19|' 'lld-19|' 'clang-19|g++-12' ca-certificates ccache cmake make ninja-build
   'libboost1.81-dev|libboost-dev' libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev'
-  libfmt-dev libgmock-dev libgtest-dev libpcre2-dev libsimde-dev libsimdjson-dev libspdlog-dev
+  libfmt-dev libgmock-dev libgtest-dev libpcre2-dev libsimdjson-dev libspdlog-dev
   libssl-dev libutf8proc-dev nlohmann-json3-dev
   python3-pip # fetches XGrammar's source
 )
-test_packages=('chromium|' 'chromium-driver|' 'libclang-rt-19-dev|' python3-venv qemu-user)
+test_packages=('chromium|' 'chromium-driver|' 'libclang-rt-19-dev|' python3-venv)
+aarch64_packages=(clang-19 lld-19 libstdc++-12-dev-arm64-cross qemu-user)
 lint_packages=(python3-venv clang-19 clang-format-19 clang-tidy-19 shellcheck)
 
 venv=build/venv
@@ -93,9 +94,10 @@ case $job in
     install_packages "${build_packages[@]}" "${test_packages[@]}"
     install_python_packages
     ;;
+  aarch64) install_packages "${build_packages[@]}" "${aarch64_packages[@]}" ;;
   lint)
     install_packages "${build_packages[@]}" "${lint_packages[@]}"
     install_python_packages
     ;;
-  *) die "usage: scripts/setup.sh build|test|lint" ;;
+  *) die "usage: scripts/setup.sh build|test|aarch64|lint" ;;
 esac

@@ -21,6 +21,7 @@ namespace {
 
 constexpr std::size_t kWeightBytes = std::size_t{768} << 20;  // to outsize the caches
 constexpr double kSecondsPerFigure = 0.15;
+constexpr std::size_t kLeastSamples = 5;
 
 // One call of Backend::linear: matrices that share an input.
 struct Call {
@@ -85,19 +86,21 @@ class Stack {
   double weights() const { return count_; }
   double pack_seconds() const { return pack_seconds_; }
 
-  // The fastest of several passes.
+  // For all the layers, from the median time of one.
   double seconds(int rows) const {
     const Buffer memory = backend_.allocate(sizeof(float) * rows * 3 * kWidest);
     auto* const in = reinterpret_cast<float*>(memory.get());
     for (int i = 0; i < rows * kWidest; ++i) in[i] = static_cast<float>(scramble(i) % 255) - 127;
-    double best = 0;
+    std::vector<double> times;
     const Stopwatch total;
-    for (int pass = 0; pass < 2 || total.seconds() < kSecondsPerFigure; ++pass) {
+    for (int layer = 0; times.size() < kLeastSamples || total.seconds() < kSecondsPerFigure;) {
       const Stopwatch stopwatch;
-      run(rows, in, in + rows * kWidest);
-      best = pass == 0 ? stopwatch.seconds() : std::min(best, stopwatch.seconds());
+      run(layer, rows, in, in + rows * kWidest);
+      times.push_back(stopwatch.seconds());
+      layer = (layer + 1) % layers_;
     }
-    return best;
+    std::sort(times.begin(), times.end());
+    return times[times.size() / 2] * layers_;
   }
 
  private:
@@ -118,19 +121,18 @@ class Stack {
     count_ += std::size_t{1} * rows * cols;
   }
 
-  void run(int rows, float* in, float* out) const {
+  void run(int layer, int rows, float* in, float* out) const {
+    auto weight = weights_.begin() + layer * (weights_.size() / layers_);
     std::vector<Projection> projections;
-    for (auto weight = weights_.begin(); weight != weights_.end();) {
-      for (const Call& call : shape_.layer) {
-        projections.clear();
-        float* next = out;
-        for (const int width : call.rows) {
-          projections.push_back(
-              {{in, rows, call.cols, call.cols}, (weight++)->get(), {next, rows, width, width}});
-          next += rows * width;
-        }
-        backend_.linear(projections);
+    for (const Call& call : shape_.layer) {
+      projections.clear();
+      float* next = out;
+      for (const int width : call.rows) {
+        projections.push_back(
+            {{in, rows, call.cols, call.cols}, (weight++)->get(), {next, rows, width, width}});
+        next += rows * width;
       }
+      backend_.linear(projections);
     }
   }
 
@@ -167,17 +169,17 @@ void report(std::vector<std::string_view> words) {
   if (row_counts.empty()) row_counts = {2, 4, 8, 12, 16, 32, 64};
 
   const std::unique_ptr<Backend> backend = make_cpu_backend({});
-  const double bandwidth = measure_read_bandwidth(0);
-  fmt::print("{}, reading {:.1f} GB/s\n", backend->description(), bandwidth / 1e9);
-  fmt::print("{:<20}{:>10}{:>9}{:>6}", "", "pack Gw/s", "1 row ms", "read");
+  fmt::print("{}; xN is the cost of N rows over that of one\n", backend->description());
+  fmt::print("{:<20}{:>10}{:>10}{:>9}{:>6}", "", "pack Gw/s", "read GB/s", "1 row ms", "share");
   for (const int rows : row_counts) fmt::print("{:>7}", fmt::format("x{}", rows));
   fmt::print("{:>8}\n", "GMAC/s");
   for (const Shape& shape : shapes) {
     for (const Format& format : formats) {
       const Stack stack(*backend, shape, format);
+      const double bandwidth = measure_read_bandwidth(0);  // it drifts on a shared machine
       const double one = stack.seconds(1);
-      fmt::print("{:<8}{:<12}{:>10.1f}{:>9.2f}{:>5.0f}%", shape.name, format.name,
-                 stack.weights() / stack.pack_seconds() / 1e9, one * 1e3,
+      fmt::print("{:<8}{:<12}{:>10.1f}{:>10.1f}{:>9.2f}{:>5.0f}%", shape.name, format.name,
+                 stack.weights() / stack.pack_seconds() / 1e9, bandwidth / 1e9, one * 1e3,
                  100 * stack.bytes() / one / bandwidth);
       double last = 0;
       for (const int rows : row_counts) fmt::print("{:>7.2f}", (last = stack.seconds(rows)) / one);

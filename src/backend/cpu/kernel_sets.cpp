@@ -1,5 +1,7 @@
 #include "backend/cpu/kernel_sets.h"
 
+#include <utility>
+
 #if defined(__x86_64__)
 #include <cpuid.h>
 #include <sys/syscall.h>
@@ -59,6 +61,8 @@ void add_vector_sets(std::vector<KernelSet>& sets) {
   add_avx512("avx512", has_avx512, avx512::kIntegerKernels, nullptr);
   add_avx512("avx512vnni", has_vnni, avx512vnni::kIntegerKernels, nullptr);
   add_avx512("avx512bf16", has_bf16, avx512vnni::kIntegerKernels, &avx512bf16::kBf16Product);
+  // Intel's BF16 dot product is no faster than the two FMAs that it replaces, and rounds more.
+  if (__builtin_cpu_is("intel")) std::swap(sets.end()[-2], sets.end()[-1]);
   add_avx512("amx", has_bf16 && obtain_amx(), avx512vnni::kIntegerKernels, &amx::kBf16Product);
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "backend/cpu/matmul/registers.h"
 #include "backend/cpu/simd/simd.h"
 #include "backend/cpu/weights/layout.h"
 
@@ -39,12 +40,13 @@ OUTRIDER_INLINE Floats from_f16(Halves codes) {
 #endif
 }
 
-// Column 0 to 3 of a vector of FP8 codes, over kFp8Correction. Going by way of F16 keeps subnormal
-// codes exact, and never gives a subnormal float, which Intel's processors take slowly.
-OUTRIDER_INLINE Floats from_fp8(Words codes, int column) {
-  const auto pairs = as<UnsignedShorts>(codes);
-  const Shorts on_top = as<Shorts>(column % 2 == 0 ? pairs << 8 : pairs);
-  return from_f16(half_of(as<Words>(on_top >> 1) & 0xbf80bf80, column / 2));
+// Writes a vector of FP8 codes as two of F16 codes, kFp8Correction times too small: columns 0 and
+// 2, then 1 and 3. That keeps subnormal codes exact and makes no subnormal float, which Intel's
+// processors take slowly. And F16 converts faster from memory than from a register.
+OUTRIDER_INLINE void fp8_to_f16(Words codes, std::byte* out) {
+  const Shorts even = as<Shorts>(as<UnsignedShorts>(codes) << 8);
+  store(out, as<Words>(even >> 1) & 0xbf80bf80);
+  store(out + kVectorBytes, as<Words>(as<Shorts>(codes) >> 1) & 0xbf80bf80);
 }
 
 // The scale of group 0 to 3 of an NVFP4 unit, halved to suit kTwiceE2M1.

@@ -70,7 +70,7 @@ struct ReadPattern {
 // `values` is always a decoded panel, [columns, lanes], without the scales of its rows.
 struct FloatKernels {
   int lanes;
-  // Null where an encoding must be decoded first. That gives the same bits as its own kernels.
+  // Null for the integer encodings, which are decoded to F32 first.
   const Product* products[kEncodings];
   void (*decode)(const Layout& layout, const std::byte* units, int count, float* values);
   // To kInt8 or kInt4Paired, with each column multiplied by its factor.

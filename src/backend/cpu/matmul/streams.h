@@ -31,15 +31,37 @@ class Streams {
     OUTRIDER_UNROLL
     for (int panel = 0; panel < kPanels; ++panel) {
       OUTRIDER_UNROLL
-      for (std::size_t line = 0; line < kBytes; line += kCacheLine) {
-        __builtin_prefetch(ahead_[panel] + prefetched_ + line, 0, kPrefetchIntoL2);
-      }
-      weights_[panel] += kBytes;
+      for (std::size_t line = 0; line < kBytes; line += kCacheLine) prefetch(panel, line);
     }
-    prefetched_ += (kBytes * pace_ + kFullPace - 1) / kFullPace;
+    move_on(kBytes);
+  }
+
+  // The same, for long steps: it asks for no line twice, and takes the panels' lines in turn.
+  template <int kVectors>
+  OUTRIDER_INLINE void leap() {
+    constexpr std::size_t kBytes = kVectors * kVectorBytes;
+    for (std::size_t line = 0; line < paced(kBytes); line += kCacheLine) {
+      OUTRIDER_UNROLL
+      for (int panel = 0; panel < kPanels; ++panel) prefetch(panel, line);
+    }
+    move_on(kBytes);
   }
 
  private:
+  OUTRIDER_INLINE std::size_t paced(std::size_t bytes) const {
+    return (bytes * pace_ + kFullPace - 1) / kFullPace;
+  }
+
+  OUTRIDER_INLINE void prefetch(int panel, std::size_t offset) const {
+    __builtin_prefetch(ahead_[panel] + prefetched_ + offset, 0, kPrefetchIntoL2);
+  }
+
+  OUTRIDER_INLINE void move_on(std::size_t bytes) {
+    OUTRIDER_UNROLL
+    for (int panel = 0; panel < kPanels; ++panel) weights_[panel] += bytes;
+    prefetched_ += paced(bytes);
+  }
+
   const std::byte* weights_[kPanels];
   const std::byte* ahead_[kPanels];
   std::size_t prefetched_ = 0;

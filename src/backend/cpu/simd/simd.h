@@ -58,15 +58,6 @@ OUTRIDER_INLINE Vector broadcast(const void* from) {
   return as<Vector>(Words{} + load<std::uint32_t>(from));
 }
 
-// The value, in a register. The compiler may not regroup a sum across this, which it would do to
-// integers at the cost of spilling them.
-OUTRIDER_INLINE Ints settled(Ints value) {
-#if defined(OUTRIDER_TARGET) && defined(__x86_64__)
-  asm("" : "+v"(value));
-#endif
-  return value;
-}
-
 OUTRIDER_INLINE Ints lane_numbers() {
   constexpr std::int32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   return load<Ints>(kNumbers);
@@ -156,21 +147,6 @@ OUTRIDER_INLINE std::uint32_t bits_of(Ints mask) {
   return _mm256_movemask_ps(as<__m256>(mask));
 #else
   return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8);
-#endif
-}
-
-// The lower (0) or upper (1) half of a vector's bytes.
-OUTRIDER_INLINE Halves half_of(Words value, int which) {
-#if defined(OUTRIDER_AVX512)
-  return as<Halves>(which == 0
-                        ? __builtin_shufflevector(value, value, 0, 1, 2, 3, 4, 5, 6, 7)
-                        : __builtin_shufflevector(value, value, 8, 9, 10, 11, 12, 13, 14, 15));
-#elif defined(OUTRIDER_AVX2)
-  return as<Halves>(which == 0 ? __builtin_shufflevector(value, value, 0, 1, 2, 3)
-                               : __builtin_shufflevector(value, value, 4, 5, 6, 7));
-#else
-  return as<Halves>(which == 0 ? __builtin_shufflevector(value, value, 0, 1)
-                               : __builtin_shufflevector(value, value, 2, 3));
 #endif
 }
 

@@ -1,27 +1,18 @@
 #include "backend/cpu/weights/multiplication.h"
 
 #include <algorithm>
-#include <cstdlib>
-
-#include "base/error.h"
 
 namespace outrider::cpu {
 namespace {
 
-inline int knob(const char* name, int value) {
-  const char* t = getenv(name);
-  return t ? atoi(t) : value;
-}
-const int kPrefetchBytes = knob("K_PF", 8 << 10);  // ahead of a single tile, over all its streams
-const int kPieceCols = 1024;
-const std::size_t kSliceInputBytes =
-    knob("K_IN", 256 << 10);  // stays in L2 for all the bands of a task
-const std::size_t kTaskBytes = knob("K_TASK", 128 << 10);
-const int kTasksPerThread = knob("K_TPT", 8);
-// From this many tiles on, input costs more to fetch than weights, and a task shares it.
-const int kManyTiles = knob("K_MANY", 6);
-const int kBandsSharingInput = knob("K_BANDS", 8);
-const int kCached = knob("K_L1", 0);
+constexpr int kPrefetchVectors = 128;  // ahead of a single tile, over all its streams
+constexpr int kPieceCols = 1024;
+constexpr std::size_t kSliceInputBytes = 256 << 10;  // stays in L2 for all the bands of a task
+constexpr std::size_t kTaskBytes = 256 << 10;
+constexpr int kTasksPerThread = 8;
+// From this many tiles on, input costs more to fetch than weights, and a task's bands share it.
+constexpr int kManyTiles = 6;
+constexpr int kBandsSharingInput = 8;
 
 const Product* rounding_product(const MatmulKernels& kernels, Encoding encoding) {
   if (encoding == Encoding::kBF16) return kernels.bf16;
@@ -39,13 +30,9 @@ Multiplication::Multiplication(const Projection& projection, const MatmulKernels
   const Layout& layout = weight_->layout();
   const int rows = projection.in.rows;
   product_ = rounding_product(kernels, layout.encoding);
-  decodes_ = false;
-  if (product_ == nullptr) {
-    product_ = floats_->products[static_cast<int>(layout.encoding)];
-    decodes_ =
-        product_ == nullptr || (code_bits(layout.encoding) < 16 && rows > product_->max_rows);
-    if (decodes_) product_ = floats_->products[static_cast<int>(Encoding::kF32)];
-  }
+  if (product_ == nullptr) product_ = floats_->products[static_cast<int>(layout.encoding)];
+  decodes_ = product_ == nullptr;
+  if (decodes_) product_ = floats_->products[static_cast<int>(Encoding::kF32)];
   tiles_ = divide_up(rows, product_->max_rows);
   streams_ = divide_up(rows, tiles_) <= product_->wide_rows ? kWideBand : kNarrowBand;
   bands_ = divide_up(weight_->panels(), streams_);
@@ -58,9 +45,8 @@ Multiplication::Multiplication(const Projection& projection, const MatmulKernels
   if (tiles_ > 1 || decodes_) {
     const std::size_t unit_bytes =
         decodes_ ? layout.unit_cols * layout.vector_bytes() : layout.unit_bytes();
-    const int fitting =
-        std::min((kCached ? kCached : product_->cached_bytes) / (streams_ * unit_bytes),
-                 kSliceInputBytes / (rows * unit_row_bytes_));
+    const int fitting = std::min(product_->cached_bytes / (streams_ * unit_bytes),
+                                 kSliceInputBytes / (rows * unit_row_bytes_));
     slice_units_ = divide_up(layout.units, divide_up(layout.units, std::max(fitting, 1)));
     wanted_bands = tiles_ >= kManyTiles ? kBandsSharingInput : 1;
   }
@@ -116,7 +102,6 @@ void Multiplication::run(int task, Scratch& scratch) const {
       decodes_ ? streams_ * slice_units_ * layout.unit_cols * layout.lanes : 0;
   float* const decoded = scratch.reserve<float>(decoded_count + task_bands_ * band_sums);
   float* const sums = decoded + decoded_count;
-  const bool sliced = slice_units_ < layout.units;
   if (product_->enter != nullptr) product_->enter();
   for (int unit = 0; unit < layout.units; unit += slice_units_) {
     for (int band = first_band; band < end_band; ++band) {
@@ -125,7 +110,7 @@ void Multiplication::run(int task, Scratch& scratch) const {
         const bool last = unit + slice_units_ >= layout.units;
         next = last ? Slice{end_band, 0} : Slice{first_band, unit + slice_units_};
       }
-      multiply({band, unit}, next, sums + (sliced ? band - first_band : 0) * band_sums, decoded);
+      multiply({band, unit}, next, sums + (band - first_band) * band_sums, decoded);
     }
   }
   if (product_->leave != nullptr) product_->leave();
@@ -142,12 +127,12 @@ void Multiplication::multiply(Slice slice, Slice next, float* sums, float* decod
   const int units = std::min(slice_units_, layout.units - slice.first_unit);
   const bool streaming = tiles_ == 1 && !decodes_;
   const std::size_t share = divide_up<std::size_t>(slice_units_ * layout.unit_bytes(), tiles_);
+  const std::size_t lead = kPrefetchVectors * layout.vector_bytes() / streams_;
   std::size_t bytes_read = units * layout.unit_bytes();
   Tile tile{.units = units, .unit_cols = layout.unit_cols, .resume = slice.first_unit > 0};
   for (int stream = 0; stream < streams_; ++stream) {
     tile.weights[stream] = start_of(slice, stream);
-    tile.ahead[stream] =
-        streaming ? tile.weights[stream] + kPrefetchBytes / streams_ : start_of(next, stream);
+    tile.ahead[stream] = streaming ? tile.weights[stream] + lead : start_of(next, stream);
   }
   if (decodes_) {
     const int count = units * layout.unit_cols * layout.lanes;

@@ -1,6 +1,7 @@
 #include <cstdint>
 
 #include "backend/cpu/matmul/bf16_input.h"
+#include "backend/cpu/matmul/registers.h"
 #include "backend/cpu/matmul/streams.h"
 
 // BF16 products on AMX. A unit of a panel is one tile register as it lies, and so are 16 rows of a
@@ -26,7 +27,7 @@ constexpr Configuration kConfiguration{.palette = 1,
 
 void configure() {
   // g++ 12 takes the instruction to read eight bytes only, and may drop the rest.
-  asm volatile("" : : "r"(&kConfiguration) : "memory");
+  forget_memory(&kConfiguration);
   _tile_loadconfig(&kConfiguration);
 }
 
@@ -77,8 +78,7 @@ void multiply_wide(const Tile& tile) {
     _tile_dpbf16ps(2, 4, 7);
     _tile_loadd(5, weights[3], kRowBytes);
     _tile_dpbf16ps(3, 4, 5);
-    // A line of each panel in turn, so that all four streams are in flight together.
-    for (int line = 0; line < kRegisterRows; ++line) weights.advance<1>();
+    weights.leap<kRegisterRows>();
   }
   sums.end();
 }
@@ -100,7 +100,7 @@ void multiply_narrow(const Tile& tile) {
     _tile_stream_loadd(5, in + kRegisterRows * kRowBytes, kRowBytes);
     _tile_dpbf16ps(2, 5, 6);
     _tile_dpbf16ps(3, 5, 7);
-    for (int line = 0; line < kRegisterRows; ++line) weights.advance<1>();
+    weights.leap<kRegisterRows>();
   }
   sums.end();
 }

@@ -9,6 +9,7 @@ struct Bf16Pairs {
   static constexpr int kOperandsPerBlock = kBlockCols / 2;
   static constexpr int kOperandsPerVector = 1;
   static constexpr bool kGrouped = false;
+  static constexpr bool kStaged = false;
 
   static OUTRIDER_INLINE Floats operand(const std::byte* codes, int pair) {
     return load(codes + pair * kVectorBytes);

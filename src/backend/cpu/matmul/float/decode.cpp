@@ -9,15 +9,15 @@ void decode_widened(const std::byte* unit, int cols, float* values) {
   const Floats scale = load(unit);
   const std::byte* codes = unit + Format::kGrouped * kVectorBytes;
   for (int col = 0; col < cols; col += Format::kOperandsPerVector, codes += kVectorBytes) {
-    Floats operands[Format::kOperandsPerVector];
-    OUTRIDER_UNROLL
-    for (int i = 0; i < Format::kOperandsPerVector; ++i) {
-      operands[i] = Format::operand(codes, i);
-      if constexpr (Format::kGrouped) operands[i] *= scale;
+    alignas(kVectorBytes) std::byte staged[2 * kVectorBytes];
+    if constexpr (Format::kStaged) {
+      Format::stage(code_vector(codes, 0), staged);
+      forget_memory(staged);
     }
     OUTRIDER_UNROLL
     for (int i = 0; i < Format::kOperandsPerVector; ++i) {
-      store(values + (col + i) * kLanes, operands[i]);
+      const Floats value = Format::operand(Format::kStaged ? staged : codes, i);
+      store(values + (col + i) * kLanes, Format::kGrouped ? value * scale : value);
     }
   }
 }

@@ -11,6 +11,9 @@ struct Widened {
   static constexpr int kOperandsPerBlock = kBlockCols;
   static constexpr int kOperandsPerVector = 32 / code_bits(kEncoding);
   static constexpr bool kGrouped = is_grouped(kEncoding);
+  static constexpr bool kStaged = code_bits(kEncoding) == 8;
+
+  static OUTRIDER_INLINE void stage(Words codes, std::byte* out) { fp8_to_f16(codes, out); }
 
   static OUTRIDER_INLINE Floats operand(const std::byte* codes, int column) {
     if constexpr (kEncoding == Encoding::kF32) {
@@ -20,7 +23,8 @@ struct Widened {
     } else if constexpr (kEncoding == Encoding::kBF16) {
       return from_bf16_pair(code_vector(codes, column / 2), column % 2);
     } else {
-      return from_fp8(code_vector(codes, column / 4), column % 4);
+      const int half = column / 4 * 4 + column % 2 * 2 + column / 2 % 2;
+      return from_f16(load<Halves>(codes + half * sizeof(Halves)));
     }
   }
 

@@ -15,21 +15,8 @@ void copy_blocks(const float* in, int blocks, std::byte* out, std::ptrdiff_t str
 constexpr InputFormat kFloatInput{kBlockCols, kBlockCols * sizeof(float), copy_blocks};
 
 template <Encoding kEncoding>
-constexpr Product kPlain =
+constexpr Product kProduct =
     make_product<FloatTile<Widened<kEncoding>>, kFloatWideRows, kFloatMaxRows>(kFloatInput);
-
-// Decoding FP8 takes registers and time, so more rows than these share a decoded copy in L1.
-#if defined(OUTRIDER_AVX512)
-constexpr int kFp8WideRows = 3;
-constexpr int kFp8MaxRows = 8;
-#else
-constexpr int kFp8WideRows = 1;
-constexpr int kFp8MaxRows = 4;
-#endif
-
-template <Encoding kEncoding>
-constexpr Product kFp8 =
-    make_product<FloatTile<Widened<kEncoding>>, kFp8WideRows, kFp8MaxRows>(kFloatInput);
 
 void finish(const PanelOutput& output) {
   const auto [sums, sums_stride, scales, bias, out, accumulate] = output;
@@ -50,8 +37,8 @@ void finish(const PanelOutput& output) {
 
 constexpr FloatKernels kFloatKernels{
     .lanes = kLanes,
-    .products = {&kPlain<Encoding::kF32>, &kPlain<Encoding::kF16>, &kPlain<Encoding::kBF16>,
-                 &kFp8<Encoding::kFp8>, &kFp8<Encoding::kFp8Grouped>},
+    .products = {&kProduct<Encoding::kF32>, &kProduct<Encoding::kF16>, &kProduct<Encoding::kBF16>,
+                 &kProduct<Encoding::kFp8>, &kProduct<Encoding::kFp8Grouped>},
     .decode = decode,
     .quantize = quantize,
     .weigh_columns = weigh_columns,

@@ -7,7 +7,7 @@
 // Dot products of each lane's four unsigned bytes with four inputs. All are exact. A Dot gives:
 //   Code, kLargest        the type and range of an input
 //   Weights, unpack()     the four bytes, made ready once for all rows
-//   start, add, finish    a sum over one group of columns, to which `offset` is added
+//   start, add, finish    a sum over one group of columns, which starts from an even offset
 OUTRIDER_SET_BEGIN
 
 #if defined(OUTRIDER_AVX512)
@@ -35,8 +35,8 @@ struct NibbleDot {
   static constexpr float kLargest = 127;
 
   static OUTRIDER_INLINE Weights unpack(Words bytes) { return bytes; }
-  static OUTRIDER_INLINE Ints start(Ints offset) { return offset; }
-  static OUTRIDER_INLINE Ints finish(Ints sum, Ints /*offset*/) { return sum; }
+  static constexpr std::uint32_t start(int offset) { return offset; }
+  static OUTRIDER_INLINE Ints finish(Ints sum) { return sum; }
   static OUTRIDER_INLINE Ints add(Ints sum, Weights weights, const Code* in) {
 #if defined(OUTRIDER_DOT)
     return vdotq_s32(sum, as<int8x16_t>(weights), as<int8x16_t>(broadcast<Words>(in)));
@@ -64,21 +64,22 @@ OUTRIDER_INLINE Ints multiply_pairs(Words a, Words b) {
   return as<Ints>(OUTRIDER_X86(madd_epi16)(as<Native>(a), as<Native>(b)));
 }
 
-// Small weights let a whole group be summed in 16 bits: 15 * 127 * 16, or 24 * 127 * 8.
+// Small weights let a whole group be summed in the two halves of a lane, which share the offset.
+// Neither passes 15 * 127 * 16 with INT4, or 24 * 127 * 8 with NVFP4.
 struct NibbleDot {
   using Code = std::int8_t;
   using Weights = Words;
   static constexpr float kLargest = 127;
 
   static OUTRIDER_INLINE Weights unpack(Words bytes) { return bytes; }
-  static OUTRIDER_INLINE Ints start(Ints /*offset*/) { return Ints{}; }
-  static OUTRIDER_INLINE Ints finish(Ints sum, Ints offset) {
-    return multiply_pairs(as<Words>(sum), Words{} + 0x00010001) + offset;
+  static constexpr std::uint32_t start(int offset) { return (offset / 2 & 0xffff) * 0x00010001U; }
+  static OUTRIDER_INLINE Ints finish(Ints sum) {
+    return multiply_pairs(as<Words>(sum), Words{} + 0x00010001);
   }
   static OUTRIDER_INLINE Ints add(Ints sum, Weights weights, const Code* in) {
     const Native pairs =
         OUTRIDER_X86(maddubs_epi16)(as<Native>(weights), as<Native>(broadcast<Words>(in)));
-    return settled(as<Ints>(as<Shorts>(sum) + as<Shorts>(pairs)));
+    return as<Ints>(as<Shorts>(sum) + as<Shorts>(pairs));
   }
 };
 
@@ -95,11 +96,11 @@ struct ByteDot {
   static OUTRIDER_INLINE Weights unpack(Words bytes) {
     return {bytes & 0x00ff00ff, as<Words>(as<UnsignedShorts>(bytes) >> 8)};
   }
-  static OUTRIDER_INLINE Ints start(Ints offset) { return offset; }
-  static OUTRIDER_INLINE Ints finish(Ints sum, Ints /*offset*/) { return sum; }
+  static constexpr std::uint32_t start(int offset) { return offset; }
+  static OUTRIDER_INLINE Ints finish(Ints sum) { return sum; }
   static OUTRIDER_INLINE Ints add(Ints sum, const Weights& weights, const Code* in) {
     sum = settled(sum + multiply_pairs(weights.even, broadcast<Words>(in)));
-    return settled(sum + multiply_pairs(weights.odd, broadcast<Words>(in + 2)));
+    return sum + multiply_pairs(weights.odd, broadcast<Words>(in + 2));
   }
 };
 constexpr int kByteZero = 128;

@@ -13,7 +13,7 @@ template <class Format>
 struct InputBlock {
   typename Format::Dot::Code codes[Format::kGroupCols];
   float scale;
-  std::int32_t offset;  // takes the weights' zero point out of a sum
+  std::uint32_t start;  // of every sum; it takes out the weights' zero point
 };
 
 template <int kDistance = 1>
@@ -66,7 +66,7 @@ void round_blocks(const float* in, int blocks, std::byte* out, std::ptrdiff_t st
       total += to_floats(codes);
     }
     block.scale = limit * (1 / Format::Dot::kLargest);
-    block.offset = -Format::kZero * static_cast<std::int32_t>(sum_of(total));
+    block.start = Format::Dot::start(-Format::kZero * static_cast<int>(sum_of(total)));
   }
 }
 

@@ -85,12 +85,13 @@ struct IntegerTile {
       for (int group = 0; group < groups; ++group, in += kRows) {
         Ints dots[kRows][kPanels];
         sum_group(weights, in, dots);
+        forget_memory();
         OUTRIDER_UNROLL
         for (int panel = 0; panel < kPanels; ++panel) {
           const Floats scale = Format::scale(load<Words>(scales[panel]), group);
           OUTRIDER_UNROLL
           for (int row = 0; row < kRows; ++row) {
-            const Ints dot = Dot::finish(dots[row][panel], broadcast<Ints>(&in[row].offset));
+            const Ints dot = Dot::finish(dots[row][panel]);
             float* const sum = sums + (row * kPanels + panel) * kLanes;
             store(sum, mul_add(to_floats(dot), scale * in[row].scale, load(sum)));
           }
@@ -104,12 +105,13 @@ struct IntegerTile {
                                         Ints (&dots)[kRows][kPanels]) {
     OUTRIDER_UNROLL
     for (int i = 0; i < kRows * kPanels; ++i) {
-      dots[i / kPanels][i % kPanels] = Dot::start(broadcast<Ints>(&in[i / kPanels].offset));
+      dots[i / kPanels][i % kPanels] = broadcast<Ints>(&in[i / kPanels].start);
     }
     OUTRIDER_KEEP_ROLLED
     for (int col = 0; col < Format::kGroupCols; col += 4 * kStep) {
       OUTRIDER_UNROLL
       for (int i = 0; i < kStep; ++i) {
+        if constexpr ((kRows + 4) * kPanels >= kRegisters) forget_memory();
         typename Dot::Weights quads[kPanels];
         OUTRIDER_UNROLL
         for (int panel = 0; panel < kPanels; ++panel) {
@@ -118,7 +120,7 @@ struct IntegerTile {
         OUTRIDER_UNROLL
         for (int j = 0; j < kRows * kPanels; ++j) {
           Ints& dot = dots[j / kPanels][j % kPanels];
-          dot = Dot::add(dot, quads[j % kPanels], in[j / kPanels].codes + col + 4 * i);
+          dot = settled(Dot::add(dot, quads[j % kPanels], in[j / kPanels].codes + col + 4 * i));
         }
       }
       weights.template advance<kStep / Format::kQuadsPerVector>();
