@@ -72,6 +72,8 @@ std::vector<Work> Scheduler::schedule() {
     const Work work = next_work(sequence, rows_left);
     while (i < running_.size() && !reserve(work)) {
       if (running_.size() == 1) {
+        StateStore::give_up_drafts(sequence);
+        if (reserve(work)) break;
         sequence.finish = FinishReason::kError;
         sequence.error = "the request does not fit the cache; raise --kv-cache-memory";
         return {work};

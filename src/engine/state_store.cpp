@@ -80,6 +80,11 @@ bool StateStore::reserve(Sequence& sequence, int slots) {
          (!drafter_follows(sequence) || sequence.drafter->reserve(slots));
 }
 
+void StateStore::give_up_drafts(Sequence& sequence) {
+  sequence.job.max_draft_depth = 0;
+  if (sequence.drafter) sequence.drafter->clear();
+}
+
 void StateStore::save(const Sequence& sequence) {
   const std::string& salt = sequence.job.cache_salt;
   if (target_cache_) target_cache_->save(salt, sequence.tokens, sequence.target);

@@ -33,6 +33,8 @@ class StateStore {
   void restore(Sequence& sequence);
   // Makes room for the target to hold `slots`, and for the drafter to observe them.
   [[nodiscard]] bool reserve(Sequence& sequence, int slots);
+  // Frees its drafter's state and ends its speculation, for an output that needs the memory.
+  static void give_up_drafts(Sequence& sequence);
   void save(const Sequence& sequence);
   void retire(Sequence& sequence);  // leaves it empty
   void forget();
