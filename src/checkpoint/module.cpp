@@ -116,8 +116,8 @@ class ModuleFinder {
   }
 
   bool is_one_per_matrix(const TensorInfo& tensor) const {
-    return elements(tensor) == 1 ||
-           (elements(tensor) == request_.stack && tensor.shape.front() == request_.stack);
+    return elements(tensor) == 1 || (request_.stack > 0 && elements(tensor) == request_.stack &&
+                                     tensor.shape.front() == request_.stack);
   }
 
   bool plain(std::string_view part) {

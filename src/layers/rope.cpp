@@ -68,6 +68,12 @@ RopeSettings read_rope(const Config& config, RopeDefaults defaults) {
   const Config keys = parameters.over(config);
   RopeSettings settings;
   settings.theta = keys.positive("rope_theta", defaults.theta);
+  if (defaults.theta && !keys.has("rope_theta") &&
+      config.section("rope_parameters").has("rope_theta")) {
+    config.report(Severity::kWarning, "rope_scaling",
+                  "it replaces rope_parameters, whose rope_theta is therefore not used",
+                  "put rope_theta in rope_scaling too, or the scaling in rope_parameters");
+  }
   settings.fraction = keys.positive("partial_rotary_factor", defaults.fraction);
   keys.refuse_if(settings.fraction > 1, "partial_rotary_factor");
   read_rope_scaling(parameters, config, settings);

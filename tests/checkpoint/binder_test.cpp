@@ -82,6 +82,13 @@ TEST_F(BinderTest, ALastBlockOfScalesMayBePartial) {
   EXPECT_THAT(loaded_row(matrix, 4), ElementsAre(3, 3, 4));
 }
 
+TEST_F(BinderTest, AnEmptyScaleIsRefused) {
+  const Binder binder =
+      bind({{"m.weight", DType::kF8E4M3, {2, 4}}, {"m.weight_scale", DType::kF32, {0}}});
+  binder.matrix("m", 2, 4);
+  EXPECT_THAT(findings_of(binder), ElementsAre(is_finding("m.weight_scale", "found [0]")));
+}
+
 TEST_F(BinderTest, EachHalfOfAFusedStackKeepsItsOwnScale) {
   const Binder binder = bind({{"fused", DType::kF8E4M3, {2, 4, 2}, std::string(16, kE4m3One)},
                               {"fused_scale_inv", DType::kF32, {2, 2, 1}, floats({1, 2, 3, 4})}});
