@@ -28,9 +28,8 @@ class AutoPolicy final : public DraftingPolicy {
 
   bool expects_to_draft(const Sequence& sequence) const override {
     constexpr float kLeastUsefulChance = 0.3F;
-    constexpr int kPromptTokensPerOutput = 16;  // beyond which reading the prompt cannot pay
     return sequence.job.max_draft_depth > 0 && drafter_is_used_ &&
-           sequence.size() / kPromptTokensPerOutput < sequence.tokens_left() - 1 &&
+           may_repay_reading(sequence, sequence.size()) &&
            odds_.typical_chance(sequence, 0) >= kLeastUsefulChance;
   }
 

@@ -75,6 +75,8 @@ void CostModel::learn(const Load& load, double seconds) {
                                     prior_covariance(i, j), kDriftPerPass);
     }
   }
+  lessons_needed_ = std::max(lessons_needed_ - 1, 0);
+  if (!is_ready()) return;
   usable_ = mean_;
   for (double& coefficient : usable_) coefficient = std::max(coefficient, 0.0);
   for (int i = 1; i <= kSlopes; ++i) {

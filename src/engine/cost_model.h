@@ -22,9 +22,12 @@ struct Load {
 // experts) plus linear in the keys. A Kalman filter tracks the coefficients as they drift.
 class CostModel {
  public:
+  explicit CostModel(int lessons_needed = 1) : lessons_needed_(lessons_needed) {}
+
   void learn(const Load& load, double seconds);
-  // 0 before the first lesson. Never falls as rows are added. It leans to the cheap side where it
-  // is unsure, so that row counts which have not been tried lately get tried.
+  bool is_ready() const { return lessons_needed_ == 0; }
+  // 0 until it is ready. Never falls as rows are added. It leans to the cheap side where it is
+  // unsure, so that row counts which have not been tried lately get tried.
   double seconds(const Load& load) const;
 
  private:
@@ -37,6 +40,7 @@ class CostModel {
   static double prior_covariance(int i, int j);
   void start(const Load& load, double seconds);
 
+  int lessons_needed_;
   double unit_ = 0;  // seconds; roughly those of one row
   Vector mean_{};
   std::array<Vector, kTerms> covariance_{};

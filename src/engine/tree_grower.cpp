@@ -46,9 +46,16 @@ std::vector<float> reaches_of(std::span<Sequence* const> sequences) {
   return reaches;
 }
 
+bool may_repay_reading(const Sequence& sequence, int tokens) {
+  constexpr int kTokensPerOutput = 16;
+  return tokens / kTokensPerOutput < sequence.tokens_left() - 1;
+}
+
 void TreeGrower::earn_probing_time(double seconds) { probing_seconds_ += kProbingShare * seconds; }
 
 int TreeGrower::depth_limit(const Sequence& sequence) {
+  // Until its passes have been timed they look free, however far behind the drafter is.
+  if (!first_pass_.is_ready() && !may_repay_reading(sequence, lag_of(sequence))) return 0;
   return std::min({sources_.drafter_depth_limit(sequence), max_depth_, sequence.tokens_left() - 1});
 }
 

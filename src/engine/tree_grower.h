@@ -12,6 +12,9 @@ namespace outrider {
 // The chance of acceptance of every draft node of these sequences.
 std::vector<float> reaches_of(std::span<Sequence* const> sequences);
 
+// A rule of thumb: whether the rest of the output can repay a drafter for reading `tokens` first.
+bool may_repay_reading(const Sequence& sequence, int tokens);
+
 // Runs the drafter for as long as its passes pay, expanding the likeliest nodes of all trees.
 class TreeGrower {
  public:
@@ -41,8 +44,10 @@ class TreeGrower {
   DraftSources& sources_;
   TreeOdds& odds_;
   int max_depth_;
-  CostModel first_pass_;
-  CostModel later_pass_;
+  // A pass that looks too dear is never timed again, so one timing, which may be a stall, is not
+  // enough to go by.
+  CostModel first_pass_{2};
+  CostModel later_pass_{2};
   double probing_seconds_ = 0;
 };
 

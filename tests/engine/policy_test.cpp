@@ -41,6 +41,17 @@ TEST(CostModel, RecoversFromAStallInItsFirstPass) {
   EXPECT_NEAR(model.seconds({12}) / roofline(12), 1, 0.2);
 }
 
+TEST(CostModel, AStallInTheFirstOfTwoLessonsRulesNothingOut) {
+  const Budget budget(trained(roofline), {1}, 0, 64, 20);
+  const Prospect node{0.8F, 0, 0.8F, 4, 1, 0};
+  CostModel pass(2);
+  for (const double seconds : {30.0, 0.005}) {
+    pass.learn({1}, seconds);
+    EXPECT_EQ(count_worth_expanding(budget, {}, {&node, 1}, pass, pass), 1);
+  }
+  EXPECT_NEAR(pass.seconds({1}), 0.005, 0.001);
+}
+
 TEST(CostModel, FollowsAMachineThatSlowsDown) {
   CostModel model = trained(roofline);
   for (int i = 0; i < 60; ++i) model.learn({8}, 2 * roofline(8));
