@@ -20,7 +20,7 @@ TRACED = {"logprobs": 2, "return_token_ids": True, "ignore_eos": True}
 PENALTIES = {"presence_penalty": 2, "frequency_penalty": 0.4, "repetition_penalty": 1.3}
 
 
-@pytest.fixture(scope="module", params=["qwen3"], ids=["dense"])
+@pytest.fixture(scope="module", params=["qwen3", "qwen3_5"], ids=["dense", "hybrid"])
 def start(request, outrider, checkpoints):
     def start(*flags, drafts=None):
         model = checkpoints / request.param
@@ -98,8 +98,8 @@ def test_alone_or_among_32_cached_or_cold_drafted_or_not(start, plain, drafted):
 
 
 def test_preemption_changes_nothing(start, plain):
-    body = {"prompt": PROMPT, "n": 6, "seed": 4, "max_tokens": 200, **TRACED}
-    with start("--kv-cache-memory", "3M", drafts={}) as cramped:
+    body = {"prompt": PROMPT, "n": 8, "seed": 4, "max_tokens": 300, **TRACED}
+    with start("--kv-cache-memory", "2M", drafts={}) as cramped:
         assert cramped.complete(**body)["choices"] == plain.complete(**body)["choices"]
         assert cramped.metrics()["num_preemptions_total"] > 0
 
