@@ -41,7 +41,7 @@ std::optional<DrafterReport> named_drafter(const CommandLine& line, const Deploy
   }
   const SpeculationOptions& options = line.deployment.engine.speculation;
   DrafterReport report;
-  report.method = request.method;
+  report.kind = report.method = request.method;
   report.draft_tokens = options.policy == DraftPolicy::kChain ? chain_length(options, nullptr)
                                                               : options.draft_tokens.value_or(0);
   return report;
@@ -51,6 +51,7 @@ Json drafter_json(const std::optional<DrafterReport>& drafter) {
   if (!drafter) return nullptr;
   Json json = {
       {"method", drafter->method},
+      {"kind", drafter->kind},
       {"dialect", drafter->dialect},
       {"taps", drafter->taps},
       {"borrowed", drafter->borrowed},
@@ -148,9 +149,9 @@ class TextReport {
     heading("Drafter", has_files ? request.source.name : drafter ? drafter->method : "none");
     if (drafter) {
       if (!drafter->dialect.empty()) {
-        row("kind", fmt::format("{} ({})", drafter->method, drafter->dialect));
+        row("kind", fmt::format("{} ({})", drafter->kind, drafter->dialect));
       } else if (has_files) {
-        row("kind", drafter->method);
+        row("kind", drafter->kind);
       }
       row("taps", fmt::format("{}", fmt::join(drafter->taps, ", ")));
       row("borrows", fmt::format("{}", fmt::join(drafter->borrowed, ", ")));

@@ -84,7 +84,8 @@ void Deployment::Parts::report() {
                       needs.dialect,
                       {},
                       needs.borrowed,
-                      chain_length(engine.speculation, drafter)};
+                      chain_length(engine.speculation, drafter),
+                      needs.kind.empty() ? needs.method : needs.kind};
     for (const Tap tap : needs.taps) drafter_report->taps.push_back(tap.boundary);
     weight_bytes += drafter_report->weight_bytes;
   }

@@ -63,6 +63,7 @@ struct DrafterReport : ModelReport {
   std::vector<int> taps;
   std::vector<std::string> borrowed;
   int draft_tokens = 0;
+  std::string kind;
 };
 
 // A target and its drafter: planned from configs and headers alone, then loaded by that plan.

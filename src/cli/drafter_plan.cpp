@@ -16,6 +16,13 @@ namespace {
 bool is_block_method(std::string_view method) { return method == "dflash" || method == "dspark"; }
 
 void check_method(const DrafterRequest& request, const DrafterNeeds& needs, Findings& findings) {
+  if (request.parallel_drafting.value_or(needs.parallel) != needs.parallel) {
+    findings.warning(
+        request.source.name, "parallel_drafting",
+        fmt::format("it is given as {}, but this drafter makes {}", !needs.parallel,
+                    needs.parallel ? "all its drafts in one pass" : "one draft a pass"),
+        "leave it out: the files decide");
+  }
   if (request.method.empty() || request.method == needs.method) return;
   const std::string message =
       fmt::format("the method is given as {}, but the files are {}", request.method, needs.method);
@@ -74,8 +81,9 @@ void check_same_tokens(const Pairing& pairing, const Target& model, Findings& fi
   }
 }
 
-std::unique_ptr<Drafter> plan_from_files(const Pairing& pairing, Findings& findings) {
-  if (const DrafterBuilder build = find_drafter(pairing.binder)) {
+std::unique_ptr<Drafter> plan_from_files(const Pairing& pairing, std::string_view method,
+                                         Findings& findings) {
+  if (const DrafterBuilder build = find_drafter(pairing.binder, method)) {
     std::unique_ptr<Drafter> drafter = build(pairing);
     if (drafter) finish_binding(pairing.binder);
     pairing.binder.finish();
@@ -118,7 +126,7 @@ DrafterPlan plan_drafter(const DeploymentOptions& options, const Target* target,
              options.dummy_format),
       *target, *target_checkpoint, request.taps, speculation.policy == DraftPolicy::kChain};
   if (request.kind == Kind::kFiles) {
-    plan.drafter = plan_from_files(pairing, findings);
+    plan.drafter = plan_from_files(pairing, request.method, findings);
   } else if (request.kind == Kind::kMtp || !target->parts().mtp.prefixes.empty()) {
     plan.drafter = build_mtp(pairing);
     pairing.binder.finish();

@@ -49,15 +49,16 @@ constexpr std::array kFamilies{
 struct DrafterKind {
   bool (*recognise)(const Binder& binder);
   DrafterBuilder build;
+  std::string_view method;  // if its config may be a plain model's
 };
 
 // The first match wins, so kinds that declare themselves come before those told by their tensors.
 constexpr std::array kDrafters{
     DrafterKind{is_mistral_eagle, build_mistral_eagle},
     DrafterKind{is_block_drafter, build_block_drafter},
-    DrafterKind{is_eagle3, build_eagle3},
+    DrafterKind{is_eagle3, build_eagle3, "eagle3"},
     DrafterKind{is_other_speculator, refuse_other_speculator},
-    DrafterKind{is_eagle, build_eagle},
+    DrafterKind{is_eagle, build_eagle, "eagle"},
 };
 
 // The model_type, less what only says how the text model was exported.
@@ -88,9 +89,12 @@ FamilyBuilder find_family(const Binder& binder) {
   return nullptr;
 }
 
-DrafterBuilder find_drafter(const Binder& binder) {
-  const auto kind = std::ranges::find_if(
-      kDrafters, [&](const DrafterKind& each) { return each.recognise(binder); });
+DrafterBuilder find_drafter(const Binder& binder, std::string_view method) {
+  auto kind = std::ranges::find_if(kDrafters,
+                                   [&](const DrafterKind& each) { return each.recognise(binder); });
+  if (kind == kDrafters.end() && binder.is_dummy() && !method.empty()) {
+    kind = std::ranges::find(kDrafters, method, &DrafterKind::method);
+  }
   return kind == kDrafters.end() ? nullptr : kind->build;
 }
 

@@ -8,6 +8,7 @@ namespace outrider {
 FamilyBuilder find_family(const Binder& binder);
 
 // Null if the files are no kind of drafter that reads a target, so perhaps a draft model.
-DrafterBuilder find_drafter(const Binder& binder);
+// Dummy weights have no tensors to go by, so there `method` decides what the config leaves open.
+DrafterBuilder find_drafter(const Binder& binder, std::string_view method = "");
 
 }  // namespace outrider

@@ -17,6 +17,12 @@ int read_choices(const Binder& binder, const Config& config, const Fit& fit) {
         "restore the published value");
     return kUnknownSize;
   }
+  const bool shows_choices =
+      binder.stores("lm_head") || binder.stores("d2t") || binder.stores("t2d");
+  if (claimed != kUnknownSize && claimed < fit.vocabulary && !shows_choices &&
+      !confirm_part(config, kChoicesKey, true, binder, "d2t")) {
+    return kUnknownSize;
+  }
   return confirm_size({config, kChoicesKey, claimed}, stored_extent(binder, "lm_head", 0),
                       stored_extent(binder, "d2t", 0));
 }

@@ -36,7 +36,8 @@ void Mixture::bind_experts(const Binder& binder, const MixtureSettings& settings
 
   constexpr std::string_view kFused = "experts.gate_up_proj";
   const bool numbered = binder.stores("experts.0");
-  if (!numbered && (binder.stores(kFused) || binder.lists(kFused))) {
+  if (!numbered &&
+      (binder.stores(kFused) || binder.lists(kFused) || binder.stores("experts.down_proj"))) {
     const StoredModule fused = stack(kFused, 2 * inner, width, true);
     unstack(gates_, fused, inner);
     unstack(ups_, fused, inner, inner);

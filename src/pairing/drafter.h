@@ -27,6 +27,7 @@ struct DrafterNeeds {
   int trained_depth = kMaxDraftDepth;  // `auto` goes no deeper; a longer chain gets a warning
   int max_depth = kMaxDraftDepth;      // a longer chain is refused
   int max_context = std::numeric_limits<int>::max();
+  bool parallel = false;  // one pass of its layers makes every draft of a round
 };
 
 // Rows that the target has committed since the drafter last heard of the sequence.

@@ -32,7 +32,8 @@ class BlockDrafter final : public Drafter {
                .draft_tokens = description.draft_tokens,
                .trained_depth = description.trained_drafts == kUnknownSize
                                     ? kMaxDraftDepth
-                                    : description.trained_drafts} {
+                                    : description.trained_drafts,
+               .parallel = true} {
     description.keys.refuse_if(description.convolution && tables_.is_reduced(), "draft_vocab_size");
     if (description.transition) {
       transition_.emplace(pairing, *description.transition, description.stack.width, fit.vocabulary,

@@ -7,7 +7,7 @@ namespace outrider {
 namespace {
 
 // A Markov head's whole product costs a read of its codebook for each level of a tree.
-constexpr int kMarkovCandidates = 64;
+constexpr int kMarkovCandidates = 48;
 
 Matrix side_by_side(Scratch& scratch, std::initializer_list<Matrix> parts) {
   int columns = 0;

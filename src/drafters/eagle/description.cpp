@@ -107,12 +107,12 @@ Eagle3Description describe_flat(const Pairing& pairing) {
   const Config root = binder.config();
   Eagle3Description description = describe_common(pairing, "flat", root, read_flat_taps(pairing));
   read_norms(binder, root.over(root.section("eagle_config")), false, description);
-  description.tables.embedding = false;
   if (binder.stores("mask_hidden") || root.has("ptd_token_id") ||
       (binder.is_dummy() && root.has("mask_token_id"))) {
     description.target.mask_token =
         read_mask_token(root, root.has("ptd_token_id") ? "ptd_token_id" : "mask_token_id");
   }
+  description.tables.embedding = description.target.mask_token.has_value();
   return description;
 }
 

@@ -206,7 +206,8 @@ std::unique_ptr<Drafter> build_eagle3(const Pairing& pairing) {
                 .borrowed = parts.tables.borrowed(),
                 .draft_tokens = description->draft_tokens,
                 .trained_depth =
-                    std::min(description->trained_depth.value_or(kMaxDraftDepth), kMaxDraftDepth)},
+                    std::min(description->trained_depth.value_or(kMaxDraftDepth), kMaxDraftDepth),
+                .parallel = parallel},
       .layout = StateLayout(pairing.target.layout().cache_type()),
       .state_width = stack.width};
   bind_eagle_layers(

@@ -51,12 +51,12 @@ int confirm_size(const Claim& claim, const Witness& first, const Witness& second
 
 bool confirm_part(const Config& config, std::string_view key, bool declared, const Binder& binder,
                   std::string_view name) {
-  const std::string tensors = binder.under(name).prefix() + '*';
+  const std::string tensors = binder.prefix() + std::string(name);
   if (binder.is_dummy() || declared == binder.stores(name)) return declared;
   if (declared && binder.checkpoint().is_lost(tensors)) return true;
   config.error(key,
-               declared ? fmt::format("the config calls for {}, but none is stored", tensors)
-                        : fmt::format("the config does not call for {}, which are stored", tensors),
+               declared ? fmt::format("the config calls for {}, which is not stored", tensors)
+                        : fmt::format("the config does not call for {}, which is stored", tensors),
                kUseItsConfig);
   binder.skip(name);
   return false;

@@ -18,7 +18,9 @@ constexpr std::array<std::string_view, 20> kStorageWords{
 
 // "Meta-Llama-3.1-8B-FP8" and the cache's "models--meta-llama--Llama-3.1-8B" give "llama318b".
 std::string bare_name(std::string_view name) {
-  if (name.starts_with("models--")) name.remove_prefix(name.rfind("--") + 2);
+  if (const auto dashes = name.rfind("--"); dashes != std::string_view::npos) {
+    name.remove_prefix(dashes + 2);
+  }
   std::string bare;
   std::string word;
   for (const unsigned char c : std::string(name) + ' ') {
@@ -52,7 +54,9 @@ bool is_called(const Checkpoint& target, const Config& config, const std::string
   const std::array<std::filesystem::path, 3> paths{
       given, std::filesystem::canonical(given, ignored), config.text("_name_or_path").value_or("")};
   return std::ranges::any_of(paths, [&](const std::filesystem::path& path) {
-    return std::ranges::count(names_in(path), named.front()) > 0;
+    return std::ranges::any_of(names_in(path), [&](const std::string& each) {
+      return each == named[0] || (named.size() > 1 && each == named[1] + named[0]);
+    });
   });
 }
 

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+
 #include "drafters/files/evidence.h"
 
 namespace outrider {
@@ -58,6 +61,16 @@ Heads confirm_heads(const Config& config, const Binder& attention, Heads heads) 
           width};
 }
 
+// A few missing biases are their own faults, and all four the key's.
+bool read_bias(const Config& config, const Binder& attention) {
+  constexpr std::array kBiases{"q_proj.bias", "k_proj.bias", "v_proj.bias", "o_proj.bias"};
+  const auto stored =
+      std::ranges::count_if(kBiases, [&](auto name) { return attention.find(name); });
+  const bool declared = config.flag("attention_bias").value_or(false);
+  if (!declared || stored > 0) return declared || stored == std::ssize(kBiases);
+  return confirm_part(config, "attention_bias", true, attention, kBiases.front());
+}
+
 }  // namespace
 
 Binder layer_binder(const Binder& binder, int index) {
@@ -73,7 +86,7 @@ StackSettings read_stack(const Config& config, const Binder& binder, StackStyle 
   };
   const int width = confirmed("hidden_size", "self_attn.o_proj", "mlp.down_proj");
   const NormStyle norm{static_cast<float>(config.positive("rms_norm_eps", 1e-6))};
-  const bool biased = config.flag("attention_bias").value_or(false);
+  const bool biased = read_bias(config, first.under("self_attn"));
   require_silu(config);
   return {.width = width,
           .norm = norm,
