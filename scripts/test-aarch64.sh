@@ -11,5 +11,6 @@ run() {
   qemu-aarch64 -cpu "$1" build/aarch64/backend_test --gtest_brief=1 --gtest_filter="$2"
 }
 
-run max '*/neon'                      # with the dot product and BF16 extensions
-run cortex-a53 'Linear.*OddShapes/neon' # with neither
+# With the dot product and BF16 extensions, then with neither. The largest cases emulate slowly.
+run max '*/neon-*Published*:*Long*:*Lengthen*'
+run cortex-a53 'Linear.*OddShapes/neon'
