@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+
 namespace outrider {
 namespace {
 
@@ -17,7 +19,7 @@ std::optional<FinishReason> stop_reason(Sequence& sequence, Token token) {
   if (sequence.job.constraint && sequence.job.constraint->advance(token)) {
     return FinishReason::kConstraint;
   }
-  return sequence.tokens_left() == 0 ? std::optional(FinishReason::kLength) : std::nullopt;
+  return std::nullopt;
 }
 
 // Says whether the walk goes on.
@@ -43,12 +45,27 @@ bool take_token(Backend& backend, std::span<const float> logits, Token token, Ve
   sequence.tokens.push_back(token);
   sequence.sampler.record(token);
   sequence.finish = stop_reason(sequence, token);
-  if (!drafted || sequence.finish) return false;
+  if (!settle(sequence) || !drafted || sequence.finish) return false;
   verdict.path.push_back(*child);
   return true;
 }
 
 }  // namespace
+
+bool settle(Sequence& sequence) {
+  using enum Constraint::Status;
+  if (sequence.finish || sequence.job.max_tokens == 0) return true;
+  try {
+    const auto status = sequence.job.constraint ? sequence.job.constraint->status() : kReady;
+    if (status == kBusy) return false;
+    if (sequence.tokens_left() == 0) sequence.finish = FinishReason::kLength;
+    if (status == kEnded) sequence.finish = FinishReason::kConstraint;
+  } catch (const Error& error) {
+    sequence.finish = FinishReason::kError;
+    sequence.error = error.what();
+  }
+  return true;
+}
 
 PositionLogprobs logprobs_of(Backend& backend, std::span<const float> logits, Token token,
                              int alternatives) {

@@ -20,6 +20,10 @@ struct Verdict {
 // decoding would do it, and rows off the path are never looked at.
 void accept(Backend& backend, Matrix logits, std::span<Verdict> verdicts);
 
+// Finishes a sequence if its output so far is all of it. False while its constraint is too busy to
+// say; then it must not run.
+bool settle(Sequence& sequence);
+
 PositionLogprobs logprobs_of(Backend& backend, std::span<const float> logits, Token token,
                              int alternatives);
 

@@ -12,11 +12,20 @@ namespace outrider {
 // The engine's thread calls it.
 class Constraint {
  public:
+  enum class Status : std::uint8_t {
+    kReady,
+    kBusy,   // with the output so far; the job sits out, and no other function is called
+    kEnded,  // by the last token, which advance() could not tell in time
+  };
+
   virtual ~Constraint() = default;
+
+  // Asked before the first token and after each, until it is not kBusy. An Error fails the job.
+  virtual Status status() { return Status::kReady; }
 
   // The tokens that may follow the output so far and then `drafts`, each of which this function
   // allowed in its turn. Bit t % 32 of word t / 32, over the model's whole vocabulary; empty allows
-  // all. Valid until the next call.
+  // all. Valid until the next call. After drafts it may allow too few, to save time.
   virtual std::span<const std::uint32_t> allowed(std::span<const Token> drafts) = 0;
 
   // Tokens that spell the text that must come next, if any must. They are drafted for free.

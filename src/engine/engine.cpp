@@ -1,6 +1,8 @@
 #include "engine/engine.h"
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
 #include "base/error.h"
 #include "base/stopwatch.h"
@@ -101,7 +103,9 @@ bool Engine::idle() const { return loop_->scheduler.empty(); }
 void Engine::step() {
   const Stopwatch watch;
   std::vector<Work> plan = loop_->scheduler.schedule();
-  if (!plan.empty() && !plan.front().sequence->finish) {
+  if (plan.empty()) {
+    if (!idle()) std::this_thread::sleep_for(std::chrono::milliseconds(1));  // constraints are busy
+  } else if (!plan.front().sequence->finish) {
     loop_->totals.step_rows += loop_->runner.run(plan);
     ++loop_->totals.steps;
   }

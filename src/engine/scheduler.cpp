@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/acceptance.h"
+
 namespace outrider {
 
 Scheduler::Scheduler(StateStore& store, DraftingPolicy& policy, const EngineOptions& options)
@@ -68,6 +70,8 @@ std::vector<Work> Scheduler::schedule() {
   std::vector<Work> plan;
   for (std::size_t i = 0; i < running_.size(); ++i) {
     Sequence& sequence = *running_[i];
+    if (!settle(sequence)) continue;
+    if (sequence.finish) return {{&sequence}};
     if (!sequence.is_decoding() && rows_left <= 0) continue;
     const Work work = next_work(sequence, rows_left);
     while (i < running_.size() && !reserve(work)) {
@@ -112,8 +116,9 @@ bool Scheduler::admit_next(int rows_left, std::vector<Work>& plan) {
   }
   enqueue(running_, std::move(waiting_.front()));
   waiting_.erase(waiting_.begin());
-  if (fits) plan.push_back(work);  // or else the next step reports that it never will
-  return fits;
+  const bool runs = fits && settle(sequence) && !sequence.finish;
+  if (runs) plan.push_back(work);  // or else a later step runs it, or reports that it never will
+  return runs;
 }
 
 std::size_t Scheduler::bytes_held() const {

@@ -20,7 +20,8 @@ class Scheduler {
   std::unique_ptr<Sequence> remove(JobId id);
   bool empty() const { return running_.empty() && waiting_.empty(); }
 
-  // Slots are reserved for all of it. A sequence that can never fit comes back finished.
+  // Slots are reserved for all of it. Sequences whose constraints are busy are left out. One that
+  // can never fit, or that its constraint has ended since, comes back finished and alone.
   std::vector<Work> schedule();
   void report(EngineStatus& status) const;
 

@@ -12,21 +12,21 @@ namespace outrider {
 
 class ConstraintCompiler::Cache {
  public:
-  Cache(const Tokenizer& tokenizer, int vocab_size)
-      : tokenizer(tokenizer), vocab_size(vocab_size) {}
+  Cache(std::shared_ptr<const Tokenizer> tokenizer, int vocab_size)
+      : tokenizer(std::move(tokenizer)), vocab_size(vocab_size) {}
 
   // No lock is held while compiling, so a slow grammar delays only those who wait for it.
   CompiledGrammar grammar_of(const Turn& turn) {
     std::string key = turn.cache_key();
     if (std::optional<CompiledGrammar> known = find(key)) return *known;
-    const std::string tag = turn.structural_tag(tokenizer);
-    std::call_once(indexed_, [&] { vocabulary_.emplace(tokenizer, vocab_size); });
+    const std::string tag = turn.structural_tag(*tokenizer);
+    std::call_once(indexed_, [&] { vocabulary_.emplace(*tokenizer, vocab_size); });
     CompiledGrammar grammar = vocabulary_->compile(tag, turn.field());
     if (!find(key)) remember(std::move(key), grammar);
     return grammar;
   }
 
-  const Tokenizer& tokenizer;
+  const std::shared_ptr<const Tokenizer> tokenizer;
   const int vocab_size;
 
  private:
@@ -65,14 +65,15 @@ class ConstraintCompiler::Cache {
   std::size_t bytes_ = 0;
 };
 
-ConstraintCompiler::ConstraintCompiler(const Tokenizer& tokenizer, int vocab_size)
-    : cache_(std::make_unique<Cache>(tokenizer, vocab_size)) {}
+ConstraintCompiler::ConstraintCompiler(std::shared_ptr<const Tokenizer> tokenizer, int vocab_size,
+                                       MaskLimits limits)
+    : cache_(std::make_unique<Cache>(std::move(tokenizer), vocab_size)), threads_(limits) {}
 
 ConstraintCompiler::~ConstraintCompiler() = default;
 
 ConstraintFactory ConstraintCompiler::compile(const ConstraintRequest& request, OutputFormat format,
                                               std::span<const Token> prompt) const {
-  const Tokenizer& tokenizer = cache_->tokenizer;
+  const Tokenizer& tokenizer = *cache_->tokenizer;
   if (request.thinking_budget.value_or(0) < 0) {
     fail("thinking_token_budget: expected 0 or more, found {}", *request.thinking_budget);
   }
@@ -82,14 +83,17 @@ ConstraintFactory ConstraintCompiler::compile(const ConstraintRequest& request, 
   if (!has_budget && !turn.needs_grammar()) return nullptr;
 
   const auto limits = std::make_shared<TurnLimits>(
-      TurnLimits{.tokenizer = tokenizer,
+      TurnLimits{.tokenizer = cache_->tokenizer,
                  .vocab_size = cache_->vocab_size,
                  .stop_tokens = request.stop_tokens,
                  .min_tokens = request.min_tokens,
                  .starts_in_reasoning = turn.first == Section::kReasoning});
   if (has_budget) limits->budget.emplace(tokenizer, format, *request.thinking_budget);
-  if (turn.needs_grammar()) limits->grammar = cache_->grammar_of(turn);
-  return [limits] { return make_turn_constraint(limits); };
+  if (!turn.needs_grammar()) return [limits] { return make_turn_constraint(limits); };
+  limits->grammar = cache_->grammar_of(turn);
+  return [limits, threads = threads_] {
+    return threads.off_thread(make_turn_constraint(limits), limits->vocab_size);
+  };
 }
 
 }  // namespace outrider

@@ -11,6 +11,7 @@
 #include "base/json_fwd.h"
 #include "base/token.h"
 #include "engine/constraint.h"
+#include "grammar/off_thread.h"
 #include "parsers/format.h"
 #include "parsers/tools.h"
 
@@ -47,8 +48,9 @@ using ConstraintFactory = std::function<std::unique_ptr<Constraint>()>;
 class ConstraintCompiler {
  public:
   // `vocab_size` is the model's, which may exceed the tokenizer's. Cheap: the vocabulary is
-  // indexed on first use. `tokenizer` must outlive the compiler and its constraints.
-  ConstraintCompiler(const Tokenizer& tokenizer, int vocab_size);
+  // indexed on first use.
+  ConstraintCompiler(std::shared_ptr<const Tokenizer> tokenizer, int vocab_size,
+                     MaskLimits limits = {});
   ~ConstraintCompiler();
 
   // Works on the caller's thread, for seconds on a large schema. `format` is the model's for a
@@ -60,6 +62,7 @@ class ConstraintCompiler {
  private:
   class Cache;
   std::unique_ptr<Cache> cache_;
+  ConstraintThreads threads_;
 };
 
 }  // namespace outrider

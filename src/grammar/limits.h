@@ -22,6 +22,5 @@ constexpr int kMaxQuantifiers = 128;            // in one pattern
 constexpr int kMaxGrammarRules = 2048;
 constexpr int kMaxGrammarStates = 200'000;
 constexpr int kMaxOpenGrammarStates = 4'000;
-constexpr double kMaxMaskSeconds = 1;  // of processor time, for one position
 
 }  // namespace outrider

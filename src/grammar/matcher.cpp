@@ -134,7 +134,8 @@ struct GrammarVocabulary::Index {
 };
 
 GrammarVocabulary::GrammarVocabulary(const Tokenizer& tokenizer, int vocab_size)
-    : index_(std::make_unique<Index>(describe(tokenizer, vocab_size))) {}
+    : index_(std::make_unique<Index>(describe(tokenizer, vocab_size))),
+      well_formed_(std::make_shared<Utf8Masks>(tokenizer, vocab_size)) {}
 
 GrammarVocabulary::~GrammarVocabulary() = default;
 
@@ -148,7 +149,7 @@ CompiledGrammar GrammarVocabulary::compile(const std::string& structural_tag,
     check_cost(std::get<xgrammar::Grammar>(parsed));
     const auto masks = std::make_shared<const xgrammar::CompiledGrammar>(
         index_->compiler.CompileStructuralTag(structural_tag));
-    return CompiledGrammar{masks, masks->MemorySizeBytes()};
+    return CompiledGrammar{masks, well_formed_, masks->MemorySizeBytes()};
   });
 }
 

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/token.h"
+#include "grammar/utf8_masks.h"
 
 // All that touches xgrammar. A function with a `field` throws an Error that names it.
 
@@ -26,6 +27,7 @@ void check_regex_syntax(const std::string& pattern, std::string_view field);
 
 struct CompiledGrammar {
   std::shared_ptr<const xgrammar::CompiledGrammar> masks;
+  std::shared_ptr<const Utf8Masks> well_formed;
   std::size_t bytes = 0;
 };
 
@@ -40,6 +42,7 @@ class GrammarVocabulary {
  private:
   struct Index;
   std::unique_ptr<Index> index_;
+  std::shared_ptr<const Utf8Masks> well_formed_;
 };
 
 // One sequence's position in a grammar. It knows nothing of stop tokens.

@@ -1,22 +1,15 @@
 #include "grammar/turn_constraint.h"
 
 #include <algorithm>
-#include <ctime>
 #include <functional>
 
-#include "grammar/limits.h"
 #include "grammar/spelling.h"
+#include "text/tokenizer.h"
 
 namespace outrider {
 namespace {
 
 constexpr std::size_t kMaxForcedBytes = 96;
-
-double thread_seconds() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
-}
 
 // Stays at the end of the last draft path that it was asked about, so that the next question costs
 // only the tokens in which its path differs.
@@ -24,7 +17,7 @@ class TurnConstraint : public Constraint {
  public:
   explicit TurnConstraint(std::shared_ptr<const TurnLimits> limits)
       : limits_(std::move(limits)),
-        budgets_{{.thinking = limits_->starts_in_reasoning}},
+        places_{{.budget = {.thinking = limits_->starts_in_reasoning}}},
         mask_((limits_->vocab_size + 31) / 32) {
     if (limits_->grammar) matcher_.emplace(*limits_->grammar);
   }
@@ -49,10 +42,10 @@ class TurnConstraint : public Constraint {
     if (const std::span<const Token> closer = owed(); !closer.empty()) {
       return {closer.begin(), closer.end()};
     }
-    if (!matcher_ || too_slow_) return {};
+    if (!matcher_) return {};
     const std::string text = matcher_->forced_text(kMaxForcedBytes);
     if (text.empty()) return {};
-    for (const Token token : tokens_of_spelled(limits_->tokenizer, text)) {
+    for (const Token token : tokens_of_spelled(*limits_->tokenizer, text)) {
       if (is_stop(token) || !owed().empty() || !push(token)) break;
     }
     return path_;
@@ -63,7 +56,7 @@ class TurnConstraint : public Constraint {
       if (!follow({&token, 1})) return true;
     }
     path_.erase(path_.begin());
-    budgets_.erase(budgets_.begin());
+    places_.erase(places_.begin());
     ++length_;
     if (!matcher_ || may_stop(length_)) return false;
     follow({});
@@ -73,6 +66,11 @@ class TurnConstraint : public Constraint {
   }
 
  private:
+  struct Place {
+    ThinkingBudget::State budget;
+    Utf8Masks::State character = {};
+  };
+
   // Whether the grammar takes all of `drafts`.
   bool follow(std::span<const Token> drafts) {
     const std::size_t shared = std::ranges::mismatch(path_, drafts).in1 - path_.begin();
@@ -80,29 +78,27 @@ class TurnConstraint : public Constraint {
       matcher_->roll_back(static_cast<int>(path_.size() - shared));
     }
     path_.resize(shared);
-    budgets_.resize(shared + 1);
+    places_.resize(shared + 1);
     return std::ranges::all_of(drafts.subspan(shared), [&](Token token) { return push(token); });
   }
 
   bool push(Token token) {
     if (matcher_ && !matcher_->accept(token)) return false;
     path_.push_back(token);
-    budgets_.push_back(limits_->budget ? limits_->budget->after(budgets_.back(), token)
-                                       : ThinkingBudget::State());
+    const Place& last = places_.back();
+    places_.push_back({limits_->budget ? limits_->budget->after(last.budget, token) : last.budget,
+                       Utf8Masks::after(last.character, limits_->tokenizer->bytes(token))});
     return true;
   }
 
   std::span<const Token> owed() const {
-    return limits_->budget ? limits_->budget->owed(budgets_.back()) : std::span<const Token>();
+    return limits_->budget ? limits_->budget->owed(places_.back().budget)
+                           : std::span<const Token>();
   }
 
-  // An ambiguous grammar gets slower with every token, and would hold up every other request. An
-  // empty mask fails this one instead.
   void fill_from_grammar() {
-    if (too_slow_) return void(std::ranges::fill(mask_, 0));
-    const double start = thread_seconds();
     matcher_->fill(mask_);
-    too_slow_ = thread_seconds() - start > kMaxMaskSeconds;
+    limits_->grammar->well_formed->narrow(places_.back().character, mask_);
   }
 
   void apply_stop_tokens() {
@@ -130,12 +126,11 @@ class TurnConstraint : public Constraint {
   }
 
   std::shared_ptr<const TurnLimits> limits_;
-  std::optional<Matcher> matcher_;              // at the end of path_
-  std::vector<Token> path_;                     // drafts after the output so far
-  std::vector<ThinkingBudget::State> budgets_;  // after each prefix of path_, the empty one first
+  std::optional<Matcher> matcher_;  // at the end of path_
+  std::vector<Token> path_;         // drafts after the output so far
+  std::vector<Place> places_;       // after each prefix of path_, the empty one first
   std::vector<std::uint32_t> mask_;
   std::size_t length_ = 0;  // of the output
-  bool too_slow_ = false;
 };
 
 }  // namespace

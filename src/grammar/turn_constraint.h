@@ -12,7 +12,7 @@ namespace outrider {
 
 // What all the sequences of one request share.
 struct TurnLimits {
-  const Tokenizer& tokenizer;
+  std::shared_ptr<const Tokenizer> tokenizer;
   int vocab_size;
   std::vector<Token> stop_tokens;
   int min_tokens;

@@ -105,7 +105,7 @@ ServedModel::ServedModel(const FileFetcher& fetch, const Json& config, ModelLimi
 
   if (codec_.tokenizer) {
     constraint_compiler_ =
-        std::make_unique<ConstraintCompiler>(*codec_.tokenizer, limits.vocabulary_size);
+        std::make_unique<ConstraintCompiler>(codec_.tokenizer, limits.vocabulary_size);
   }
 }
 

@@ -14,6 +14,8 @@ class StopStringConstraint final : public Constraint {
         detokenizer_(std::move(detokenizer)),
         scanner_(std::move(scanner)) {}
 
+  Status status() override { return inner_ ? inner_->status() : Status::kReady; }
+
   std::span<const std::uint32_t> allowed(std::span<const Token> drafts) override {
     return inner_ ? inner_->allowed(drafts) : std::span<const std::uint32_t>();
   }

@@ -76,12 +76,14 @@ Rig::Rig(const DeploymentOptions& options) : deployment_(options) {
   engine_ = deployment_.make_engine();
 }
 
+void Rig::submit(Job job, Outcome& outcome) {
+  job.on_update = [&outcome](JobUpdate update) { record(std::move(update), outcome); };
+  engine_->submit(std::move(job));
+}
+
 std::vector<Outcome> Rig::run(std::vector<Job> jobs) {
   std::vector<Outcome> outcomes(jobs.size());
-  for (std::size_t i = 0; i < jobs.size(); ++i) {
-    jobs[i].on_update = [&, i](JobUpdate update) { record(std::move(update), outcomes[i]); };
-    engine_->submit(std::move(jobs[i]));
-  }
+  for (std::size_t i = 0; i < jobs.size(); ++i) submit(std::move(jobs[i]), outcomes[i]);
   while (!engine_->idle()) engine_->step();
   return outcomes;
 }

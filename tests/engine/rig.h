@@ -38,6 +38,7 @@ class Rig {
   explicit Rig(const DeploymentOptions& options);
 
   Engine& engine() { return *engine_; }
+  void submit(Job job, Outcome& outcome);           // which steps fill in
   std::vector<Outcome> run(std::vector<Job> jobs);  // all at once
   Outcome run(Job job);
 

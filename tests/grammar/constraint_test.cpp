@@ -1,3 +1,4 @@
+#include <map>
 #include <thread>
 
 #include "grammar/speaker.h"
@@ -44,10 +45,8 @@ void expect_fits_schema(const std::string& text) {
   EXPECT_THAT(value.at("unit").get<std::string>(), AnyOf("°C", "1"));
   EXPECT_THAT(value.value("code", Json()).dump(), MatchesRegex("null|\"[A-Z]{2}\""));
   const std::string note = value.value("note", "abc");
-  // A known limit: one ill-formed sequence counts as a character, but decodes as up to four.
-  const int longest = note.find("\uFFFD") == std::string::npos ? 4 : 16;
   EXPECT_THAT(std::ranges::count_if(note, [](char byte) { return (byte & 0xC0) != 0x80; }),
-              AllOf(::testing::Ge(2), ::testing::Le(longest)));
+              AllOf(::testing::Ge(2), ::testing::Le(4)));
   EXPECT_THAT(value.at("at").dump(), MatchesRegex(R"(\[((true|false),?){0,2}\])"));
 }
 
@@ -154,6 +153,30 @@ TEST_P(EveryFamily, DraftsSeeWhatAdvancingWould) {
       }
       drafting->advance(output[length]);
     }
+  }
+}
+
+TEST(Masks, KeepTheOutputWellFormed) {
+  const Speaker speaker(kPlain);
+  const ConstraintFactory factory =
+      speaker.compile(speaker.read({{"structured_outputs", {{"regex", "[^a]"}}}}));
+  std::map<std::string_view, Token> tokens;
+  for (Token token = 0; token < speaker.eos; ++token) {
+    tokens.emplace(speaker.tokenizer->bytes(token), token);
+  }
+  const auto accepts = [&](std::string_view bytes) {
+    const std::unique_ptr<Constraint> constraint = factory();
+    for (std::size_t i = 0; i < bytes.size(); ++i) {
+      const auto token = tokens.find(bytes.substr(i, 1));
+      if (token == tokens.end() || !allows(constraint->allowed({}), token->second)) return false;
+      constraint->advance(token->second);
+    }
+    return true;
+  };
+  for (const char* good : {"é", "\u0800", "\uD7FF", "\U00010000"})
+    EXPECT_TRUE(accepts(good)) << good;
+  for (const char* bad : {"\xC1", "\xE0\x9F", "\xED\xA0", "\xF0\x8F", "\xF4\x90", "\xF5"}) {
+    EXPECT_FALSE(accepts(bad));
   }
 }
 

@@ -35,7 +35,7 @@ class Speaker {
         eos(tokenizer->vocabulary_size() + 4),
         format_{reasoning_format_named(family.reasoning), tool_format_named(family.tools)},
         prompt_(tokenizer->encode(family.prompt)),
-        compiler_(*tokenizer, eos + 1) {}
+        compiler_(tokenizer, eos + 1, {.patience_seconds = 3600}) {}
 
   ConstraintRequest read(const Json& body) const {
     ConstraintRequest request{read_structured_output(body), read_tool_use(body)};

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "engine/constraint.h"
+
+namespace outrider {
+
+// What a constraint's answers may cost. docs/tools.md lists the defaults.
+struct MaskLimits {
+  // The caller's wait for a token's mask, and again for all the drafts that follow that token.
+  double patience_seconds = 0.005;
+  // Processor time for one answer: past these the thread loses priority, and the job fails.
+  double polite_seconds = 0.1;
+  double max_seconds = 5;
+  int max_threads = 1024;  // with those that are still finishing a mask for a job that has ended
+};
+
+// Gives each constraint a thread, from its first question on. An ambiguous grammar can take any
+// time over any mask and cannot be interrupted; this way only its own job waits.
+class ConstraintThreads {
+ public:
+  explicit ConstraintThreads(MaskLimits limits) : limits_(limits) {}
+
+  // `inner` may outlive the result, so it must own all that it uses.
+  std::unique_ptr<Constraint> off_thread(std::unique_ptr<Constraint> inner, int vocab_size) const;
+
+ private:
+  MaskLimits limits_;
+  std::shared_ptr<std::atomic<int>> census_ = std::make_shared<std::atomic<int>>();
+};
+
+}  // namespace outrider
