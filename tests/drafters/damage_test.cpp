@@ -145,6 +145,23 @@ TEST_P(DrafterDamage, ToAnyOneKeyGivesFewErrorsAndNoCrash) {
   }
 }
 
+class TargetDamage : public Damage {};
+
+TEST_P(TargetDamage, ToAnyOneKeyIsPlannedWithoutACrash) {
+  const Json values = parse_json(R"([null, 0, 3, 4194304, "x", [-5, 2147483647]])", "values");
+  Edited files(GetParam());
+  const Json sound = files.json;
+  const Json::json_pointer text(sound.contains("text_config") ? "/text_config" : "");
+  for (const auto& entry : sound[text].items()) {
+    for (const Json& value : values) {
+      files.json[text / entry.key()] = value;
+      const PlannedPair pair = plan(files);
+      EXPECT_TRUE(pair.findings.error_count() > 0 || pair.target->depth() > 0) << entry.key();
+    }
+    files.json = sound;
+  }
+}
+
 std::string test_name(const ::testing::TestParamInfo<std::string>& test) {
   std::string name = test.param;
   std::ranges::replace_if(name, [](char c) { return c == '.' || c == '-'; }, '_');
@@ -161,6 +178,10 @@ std::vector<std::string> drafter_fixtures() {
 }
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, Damage, ::testing::ValuesIn(fixtures()), test_name);
+INSTANTIATE_TEST_SUITE_P(Fixtures, TargetDamage,
+                         ::testing::Values("qwen3_moe", "qwen3_5_moe", "muse_glimmer", "mistral4",
+                                           "mistral4-nvfp4", "step3p7", "glm5_next"),
+                         test_name);
 INSTANTIATE_TEST_SUITE_P(Fixtures, DrafterDamage, ::testing::ValuesIn(drafter_fixtures()),
                          test_name);
 

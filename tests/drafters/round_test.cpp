@@ -23,11 +23,11 @@ class Drafting {
  public:
   explicit Drafting(const std::string& name, bool exact = true)
       : target_files_(open_fixture(name.substr(0, name.find('.')))),
-        drafter_files_(open_fixture(name)),
+        drafter_files_(name.ends_with(".mtp") ? nullptr : open_fixture(name)),
         pair_(*target_files_, drafter_files_.get(), exact) {
     EXPECT_EQ(pair_.errors(), "");
     target_files_->map_weights();
-    drafter_files_->map_weights();
+    if (drafter_files_) drafter_files_->map_weights();
     for (Plan* plan : {&pair_.target_weights, &pair_.drafter_weights}) {
       load_vectors(*plan, *backend_, [](std::uint64_t) {});
       load_matrices(*plan, *backend_, [](std::uint64_t) {});
@@ -96,6 +96,18 @@ std::vector<Token> known_tokens() {
   return tokens;
 }
 
+void expect_paths_alone(const std::string& name, const std::vector<Token>& known,
+                        const std::vector<DraftNode>& tree) {
+  Drafting drafting(name, false);
+  const std::vector<Scores> scores = drafting.expand(known, tree).scores;
+  for (int node = 0; node < std::ssize(tree); ++node) {
+    std::vector<Token> path;
+    for (int at = node; at >= 0; at = tree[at].parent) path.insert(path.begin(), tree[at].token);
+    EXPECT_TRUE(scores[node] == drafting.expand(known, chain_of(path)).scores.back())
+        << name << ", node " << node;
+  }
+}
+
 TEST(Round, ANodeOfATreeGetsTheScoresOfItsOwnPathAlone) {
   const std::vector<Token> known = known_tokens();
   const std::vector<DraftNode> tree{{known.back(), -1, 0},
@@ -109,16 +121,11 @@ TEST(Round, ANodeOfATreeGetsTheScoresOfItsOwnPathAlone) {
                                     {13, 4, 3}};
   for (const char* name : {"llama.eagle", "qwen3.eagle3-narrow", "qwen3.eagle3-norms",
                            "qwen3.peagle", "qwen3.dflash-speculators", "qwen3.dflash2",
-                           "qwen3.dspark-speculators", "qwen3.dspark-gated", "qwen3.dspark-rnn"}) {
-    Drafting drafting(name, false);
-    const std::vector<Scores> scores = drafting.expand(known, tree).scores;
-    for (int node = 0; node < std::ssize(tree); ++node) {
-      std::vector<Token> path;
-      for (int at = node; at >= 0; at = tree[at].parent) path.insert(path.begin(), tree[at].token);
-      EXPECT_TRUE(scores[node] == drafting.expand(known, chain_of(path)).scores.back())
-          << name << ", node " << node;
-    }
+                           "qwen3.dspark-speculators", "qwen3.dspark-gated", "qwen3.dspark-rnn",
+                           "qwen3_5.mtp", "mistral4.eagle", "glm5_next.mtp"}) {
+    expect_paths_alone(name, known, tree);
   }
+  expect_paths_alone("step3p7.mtp", known, {tree.begin(), tree.end() - 2});  // three levels
 }
 
 TEST(Round, AShallowRoundRunsTheTrainedBlockUnlessItIsExact) {

@@ -12,9 +12,14 @@ class Editable:
         self.folder = shutil.copytree(source, folder, copy_function=shutil.copyfile)
         self.folder.chmod(0o755)
         self.config = json.loads((source / "config.json").read_text())
-        data = (source / "model.safetensors").read_bytes()
-        start = 8 + struct.unpack_from("<Q", data)[0]
         self.tensors = {}
+        for shard in sorted(self.folder.glob("*.safetensors")):
+            self.read(shard.read_bytes())
+            shard.unlink()
+        (self.folder / "model.safetensors.index.json").unlink(missing_ok=True)
+
+    def read(self, data):
+        start = 8 + struct.unpack_from("<Q", data)[0]
         for name, entry in json.loads(data[8:start]).items():
             if name != "__metadata__":
                 first, end = entry["data_offsets"]

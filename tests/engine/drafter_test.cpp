@@ -29,10 +29,15 @@ class EachDrafter : public ::testing::TestWithParam<std::string> {
  protected:
   static DeploymentOptions target() { return plain(GetParam().substr(0, GetParam().find('.'))); }
 
+  static std::string drafter_folder() {
+    const bool shared = GetParam() == "mistral4-nvfp4.eagle";  // with the FP8 target
+    return conformance_path("checkpoints/" + (shared ? "mistral4.eagle" : GetParam()));
+  }
+
   static DeploymentOptions with_drafter(DraftPolicy policy = DraftPolicy::kChain) {
     DeploymentOptions options = target();
-    options.drafter = {DrafterRequest::Kind::kFiles,
-                       {.name = conformance_path("checkpoints/" + GetParam())}};
+    options.drafter = {DrafterRequest::Kind::kFiles, {.name = drafter_folder()}};
+    if (GetParam().ends_with(".mtp")) options.drafter = {DrafterRequest::Kind::kMtp};
     options.engine.speculation.policy = policy;
     return options;
   }
@@ -68,6 +73,20 @@ TEST_P(EachDrafter, ChangesNoBitAloneOrBatchedUnderEitherPolicy) {
       if (policy == DraftPolicy::kAuto) continue;  // it drafts as the machine's timings say
       EXPECT_GT(found.back().accepted(), 0);
     }
+  }
+}
+
+TEST_P(EachDrafter, ChangesNoBitChunkedOrCachedInEitherPrecision) {
+  for (const Precision precision : {Precision::kFloat32, Precision::kBFloat16}) {
+    DeploymentOptions alone = target();
+    DeploymentOptions options = with_drafter();
+    alone.precision = options.precision = precision;
+    options.engine.max_step_rows = 11;
+    options.engine.prefix_caching = true;
+    const std::vector<Outcome> expected = Rig(alone).run(jobs());
+    Rig rig(options);
+    EXPECT_EQ(rig.run(jobs()), expected);
+    EXPECT_EQ(rig.run(jobs()), expected);
   }
 }
 
@@ -146,8 +165,10 @@ INSTANTIATE_TEST_SUITE_P(
                       "qwen3.dflash-speculators-anchor", "qwen3.dflash-zlab",
                       "qwen3.dflash-zlab-sliding", "qwen3.dflash2", "qwen3.dflash2-speculators",
                       "qwen3.dspark-deepspec", "qwen3.dspark-gated", "qwen3.dspark-omni",
-                      "qwen3.dspark-rnn", "qwen3.dspark-speculators", "muse_glimmer.assistant",
-                      "glm5_next.dflash2"),
+                      "qwen3.dspark-rnn", "qwen3.dspark-speculators", "qwen3_5.mtp",
+                      "qwen3_5_moe.mtp", "muse_glimmer.assistant", "muse_glimmer.dflash2",
+                      "mistral4.eagle", "mistral4-nvfp4.eagle", "step3p7.mtp", "step3p7-nvfp4.mtp",
+                      "glm5_next.mtp", "glm5_next.dflash2"),
     [](const auto& test) {
       std::string name = test.param;
       std::ranges::replace_if(name, [](char c) { return c == '.' || c == '-'; }, '_');
