@@ -41,11 +41,19 @@ class ModuleFinder {
         audit_(audit),
         bare_(audit.find(request.name) != nullptr ||
               (request.bare && !audit.stores_under(request.name + ".weight"))),
-        module_{request.rows, request.cols, request.stack} {}
+        module_{request.rows, request.cols, request.stack} {
+    const TensorIndex& tensors = audit.checkpoint().tensors();
+    for (auto it = tensors.lower_bound(request.name);
+         it != tensors.end() && it->first.starts_with(request.name); ++it) {
+      nearby_.push_back(it->first);
+    }
+  }
 
   StoredModule find() {
     if (find_format()) {
-      for (const char* scale : kActivationScales) audit_.claim(name_of_part(scale));
+      for (const char* scale : kActivationScales) {
+        if (stores(scale)) audit_.claim(name_of_part(scale));
+      }
     } else {
       // Its companions would only repeat the fault.
       module_.codes = nullptr;
@@ -62,7 +70,9 @@ class ModuleFinder {
     return fmt::format("{}_{}", request_.name, part);
   }
 
-  bool stores(std::string_view part) const { return audit_.find(name_of_part(part)) != nullptr; }
+  bool stores(std::string_view part) const {
+    return std::ranges::count(nearby_, name_of_part(part)) > 0;
+  }
 
   Shape stacked(std::int64_t rows, std::int64_t cols) const {
     return request_.stack > 0 ? Shape{request_.stack, rows, cols} : Shape{rows, cols};
@@ -225,6 +235,7 @@ class ModuleFinder {
   TensorAudit& audit_;
   bool bare_;
   StoredModule module_;
+  std::vector<std::string_view> nearby_;  // start with its name; the index may be 100,000 long
 };
 
 }  // namespace
