@@ -46,7 +46,9 @@ class EachDrafter : public ::testing::TestWithParam<std::string> {
   static std::vector<Job> jobs() {
     std::vector<Job> result;
     for (int i = 0; i < kJobs; ++i) result.push_back(random_job(i));
-    // The drafter was fitted to its case's prompts, so here its drafts are often right.
+    result.push_back(traced(random_tokens(20, 1), 24));
+    // The drafter was fitted to its case's text, so here its drafts are often right. That is in
+    // float32: rounding can take a tiny model off that text at once.
     const std::string path = conformance_path("cases/" + GetParam() + ".json");
     result.push_back(
         greedy_job(parse_json(read_text_file(path), path)["requests"].back()["prompt"], 24));
@@ -71,7 +73,7 @@ TEST_P(EachDrafter, ChangesNoBitAloneOrBatchedUnderEitherPolicy) {
       const std::vector<Outcome> found = Rig(options).run(jobs());
       EXPECT_EQ(found, expected);
       if (policy == DraftPolicy::kAuto) continue;  // it drafts as the machine's timings say
-      EXPECT_GT(found.back().accepted(), 0);
+      EXPECT_GT(found[kJobs].accepted() + found.back().accepted(), 0);
     }
   }
 }
@@ -85,8 +87,10 @@ TEST_P(EachDrafter, ChangesNoBitChunkedOrCachedInEitherPrecision) {
     options.engine.prefix_caching = true;
     const std::vector<Outcome> expected = Rig(alone).run(jobs());
     Rig rig(options);
+    const std::vector<Outcome> cold = rig.run(jobs());
+    EXPECT_EQ(cold, expected);
     EXPECT_EQ(rig.run(jobs()), expected);
-    EXPECT_EQ(rig.run(jobs()), expected);
+    EXPECT_TRUE(precision != Precision::kFloat32 || cold.back().accepted() > 0);
   }
 }
 
