@@ -29,3 +29,18 @@ def repeated_prompt(command: Sequence[object], text: str, length: int, tokens: i
             next(chunk for chunk in chunks if chunk["choices"][0].get("token_ids"))
             result[name] = {"seconds": time.perf_counter() - start, **list(chunks)[-1]}
     return result
+
+
+def long_prompt(command: Sequence[object], text: str, length: int, tokens: int) -> Json:
+    """Whole replies after a prompt that only the target has read: the drafter must catch up."""
+    result = {}
+    with serving(command) as server:
+        prompt = server.post("/tokenize", {"prompt": text})["tokens"][:length]
+        body = {"prompt": prompt, "temperature": 0, "ignore_eos": True, "max_tokens": tokens}
+        plain = {**body, "num_speculative_tokens": 0}
+        server.post("/v1/completions", {**plain, "max_tokens": 1})
+        for name, request in (("plain", plain), ("drafted", body)):
+            start = time.perf_counter()
+            reply = server.post("/v1/completions", request)
+            result[name] = {"seconds": time.perf_counter() - start, **reply}
+    return result

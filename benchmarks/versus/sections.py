@@ -226,10 +226,15 @@ class Sections:
         return [self._against_plain("Four layers of Qwen3-30B-A3B's shape", target, flags)]
 
     def long(self) -> list[Row]:
-        """A long prompt of random tokens, with the drafter"""
+        """A long prompt, with the drafter"""
+        command = self._ours.command("serve", self._target, self._drafted)
         length = self._options.long_tokens
-        flags = [*self._drafted, *self._random_prompt(length)]
-        return [self._against_plain(f"After {length} tokens", self._target, flags)]
+        inputs = (command, self._text().read_text(), length, self._options.tokens)
+        found = self._ours.measure("long prompt", inputs, lambda: load.long_prompt(*inputs))
+        share = 100 * found["plain"]["seconds"] / found["drafted"]["seconds"]
+        note = f"plain: {self._options.tokens / found['plain']['seconds']:.1f} tokens/s"
+        label = f"After {found['plain']['usage']['prompt_tokens']} tokens"
+        return [Row(label, "% of our plain speed", share, note=note)]
 
     def dflash(self) -> list[Row]:
         """A DFlash round, with dummy weights"""

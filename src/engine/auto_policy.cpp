@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "base/stopwatch.h"
 #include "engine/budget.h"
@@ -12,6 +14,7 @@ namespace {
 constexpr int kMaxDraftRows = 256;  // of one step
 constexpr int kMaxRowsPerSequence = 64;
 constexpr int kForcedDepth = 16;
+constexpr int kSmallCrowd = 4;  // sequences that leave rows for drafts on any machine
 
 class AutoPolicy final : public DraftingPolicy {
  public:
@@ -26,9 +29,10 @@ class AutoPolicy final : public DraftingPolicy {
                             : std::max({drafter_depth_, sources_.deepest_guess(), kForcedDepth});
   }
 
-  bool expects_to_draft(const Sequence& sequence) const override {
+  bool expects_to_draft(const Sequence& sequence, int sequences) const override {
     constexpr float kLeastUsefulChance = 0.3F;
-    return sequence.job.max_draft_depth > 0 && drafter_is_used_ &&
+    const bool has_rows = sequences <= kSmallCrowd || drafts_for_crowd_;
+    return sequence.job.max_draft_depth > 0 && has_rows &&
            may_repay_reading(sequence, sequence.size()) &&
            odds_.typical_chance(sequence, 0) >= kLeastUsefulChance;
   }
@@ -41,17 +45,28 @@ class AutoPolicy final : public DraftingPolicy {
     drafting_seconds_ = 0;
     if (sources_.empty() || wants_plain_step(outlook)) return;
 
-    const Budget budget(target_cost_, outlook.load, outlook.decode_load.keys_read / count,
-                        std::min({outlook.spare_rows, kMaxDraftRows, count * kMaxRowsPerSequence}),
-                        speed_up() * count / plain_seconds_);
+    const auto budget_at = [&](double speed_up) {
+      return Budget(target_cost_, outlook.load, outlook.decode_load.keys_read / count,
+                    std::min({outlook.spare_rows, kMaxDraftRows, count * kMaxRowsPerSequence}),
+                    std::max(speed_up, 1.0) * count / plain_seconds_);
+    };
+    const Budget budget = budget_at(speed_up());
     for (Sequence* sequence : outlook.decoding) add_free_drafts(*sequence);
     grower_.grow(scratch, outlook.decoding, budget);
-    const Budget::Choice choice = budget.choose(reaches_of(outlook.decoding));
+
+    // This step counts towards the rate too, which matters while there have been few others.
+    const std::vector<float> reaches = reaches_of(outlook.decoding);
+    const Budget::Choice first = budget.choose(reaches);
+    const double cost = 1 + (first.seconds + watch.seconds()) / plain_seconds_;
+    const Budget::Choice choice =
+        budget_at((recent_gain_ + 1 + first.tokens / count) / (recent_cost_ + cost))
+            .choose(reaches);
     verify_best(outlook.decoding, choice.rows);
 
-    drafter_is_used_ = count == 1 || std::ranges::any_of(outlook.decoding, [](Sequence* sequence) {
-                         return sequence->tree.note(0).expansion.has_value();
-                       });
+    const auto drafted = std::ranges::count_if(outlook.decoding, [](const Sequence* sequence) {
+      return sequence->tree.note(0).expansion.has_value();
+    });
+    drafts_for_crowd_ = count > kSmallCrowd && 2 * drafted > count;
     steps_since_plain_ = choice.rows == 0 ? 0 : steps_since_plain_ + 1;
     expected_gain_ = 1 + choice.tokens / count;
     drafting_seconds_ = watch.seconds();
@@ -65,11 +80,18 @@ class AutoPolicy final : public DraftingPolicy {
     constexpr double kMemory = 0.9;
     constexpr double kLongestCredible = 32;  // in plain steps
     target_cost_.learn(load, seconds);
+    if (const auto prefill = std::exchange(first_prefill_, {}))
+      target_cost_.learn(prefill->first, prefill->second);
     grower_.earn_probing_time(seconds);
     if (plain_seconds_ == 0) return;
     const double cost = (target_cost_.seconds(load) + drafting_seconds_) / plain_seconds_;
     recent_gain_ = kMemory * recent_gain_ + expected_gain_;
     recent_cost_ = kMemory * recent_cost_ + std::min(cost, kLongestCredible);
+  }
+
+  // Prefill rows have no logits, so they only tell what to expect of rows that are yet to be timed.
+  void learn_prefill_cost(const Load& load, double seconds) override {
+    if (!target_cost_.is_ready() && !first_prefill_) first_prefill_ = {load, seconds};
   }
 
  private:
@@ -135,7 +157,8 @@ class AutoPolicy final : public DraftingPolicy {
   double recent_gain_ = 1;
   double recent_cost_ = 1;
   int steps_since_plain_ = 0;
-  bool drafter_is_used_ = true;  // false while a crowd leaves it no rows
+  bool drafts_for_crowd_ = false;
+  std::optional<std::pair<Load, double>> first_prefill_;
 
   // Of the step in hand.
   double plain_seconds_ = 0;

@@ -28,7 +28,8 @@ Budget::Choice Budget::choose(std::vector<float> reaches) const {
     if (reaches[rows - 1] < least_reach_) break;
     tokens += reaches[rows - 1];
     const double profit = tokens - price_of_rows_[rows];
-    if (profit > best.profit) best = {static_cast<int>(rows), tokens, profit};
+    if (profit > best.profit)
+      best = {static_cast<int>(rows), tokens, price_of_rows_[rows] / rate_, profit};
   }
   return best;
 }

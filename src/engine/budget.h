@@ -21,8 +21,9 @@ class Budget {
 
   struct Choice {
     int rows = 0;
-    double tokens = 0;  // expected from those rows
-    double profit = 0;  // less their price
+    double tokens = 0;   // expected from those rows
+    double seconds = 0;  // that they add
+    double profit = 0;   // less their price
   };
   // The best number of rows, given every node's chance of acceptance, in any order.
   Choice choose(std::vector<float> reaches) const;

@@ -12,7 +12,7 @@ class ChainPolicy final : public DraftingPolicy {
 
   int max_depth() const override { return sources_.empty() ? 0 : length_; }
   int promised_drafts() const override { return length_; }
-  bool expects_to_draft(const Sequence& sequence) const override {
+  bool expects_to_draft(const Sequence& sequence, int /*sequences*/) const override {
     return sequence.job.max_draft_depth > 0;
   }
 

@@ -26,14 +26,16 @@ class DraftingPolicy {
   // Rows, and the memory for them, that the scheduler owes every decoding sequence.
   virtual int promised_drafts() const { return 0; }
   virtual bool reserve_promised(Sequence& /*sequence*/) { return true; }
-  // Whether a drafter that may fall behind should keep up with this sequence's prefill.
-  virtual bool expects_to_draft(const Sequence& sequence) const = 0;
+  // Whether a drafter that may fall behind should keep up with this sequence's prefill, in a step
+  // of so many sequences.
+  virtual bool expects_to_draft(const Sequence& sequence, int sequences) const = 0;
 
   // Grows the trees, and marks the nodes to verify, for which it reserves slots.
   virtual void propose(Scratch& scratch, const StepOutlook& outlook) = 0;
   // What the round added to a sequence, and what a step without prefill cost beyond proposing.
   virtual void learn_tokens(Sequence& /*sequence*/, std::span<const Token> /*added*/) {}
   virtual void learn_cost(const Load& /*load*/, double /*seconds*/) {}
+  virtual void learn_prefill_cost(const Load& /*load*/, double /*seconds*/) {}
 };
 
 // Every round verifies the named drafter's own chain of `length` tokens.

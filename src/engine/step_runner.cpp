@@ -51,7 +51,8 @@ int StepRunner::run(std::span<Work> plan) {
   const auto [hidden, features] =
       target_.forward(Pass(scratch_, step, &log),
                       drafter ? std::span(drafter->needs().taps) : std::span<const Tap>());
-  target_seconds_ += watch.seconds();
+  const double forward_seconds = watch.seconds();
+  target_seconds_ += forward_seconds;
 
   Load load;
   for (std::size_t i = 0; i < plan.size(); ++i) {
@@ -62,6 +63,8 @@ int StepRunner::run(std::span<Work> plan) {
   commit(plan, verdicts, features);
   if (std::ranges::all_of(plan, [](const Work& work) { return work.prefill_rows == 0; })) {
     policy_.learn_cost(load, watch.seconds());
+  } else {
+    policy_.learn_prefill_cost(load, forward_seconds);
   }
   return step.size();
 }
@@ -186,7 +189,8 @@ void StepRunner::commit(std::span<const Work> plan, std::span<const Verdict> ver
       for (int i = 0; i < certain; ++i) observed_rows.push_back(work.first_row + i);
       for (const int node : path) observed_rows.push_back(sequence.tree.note(node).row);
     } else if (work.prefill_rows > 0 && store_.drafter_may_lag(sequence) &&
-               policy_.expects_to_draft(sequence) && sequence.drafter->reserve(start + certain) &&
+               policy_.expects_to_draft(sequence, static_cast<int>(plan.size())) &&
+               sequence.drafter->reserve(start + certain) &&
                sequence.drafter->length() < start + certain) {
       observed.push_back(&sequence);
     }
