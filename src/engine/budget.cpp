@@ -9,6 +9,7 @@ Budget::Budget(const CostModel& target, const Load& base, double context, int sp
                double rate)
     : rate_(rate), price_of_rows_{0}, least_reach_(1) {
   const double base_seconds = target.seconds(base);
+  least_gain_ = 0.02 * price(base_seconds);
   Load load = base;
   for (int rows = 1; rows <= spare_rows; ++rows) {
     load.rows += 1;
@@ -39,7 +40,7 @@ int count_worth_expanding(const Budget& budget, const std::vector<float>& reache
                           const CostModel& later_pass) {
   constexpr int kLookAhead = 8;
   const int available = static_cast<int>(prospects.size());
-  double best_profit = budget.choose(reaches).profit;
+  double best_profit = budget.choose(reaches).profit + budget.least_gain();
   int best_count = 0;
   for (int count = 1; count <= available;
        count = count == available ? count + 1 : std::min(count + 1 + count / 3, available)) {

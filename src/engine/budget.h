@@ -18,6 +18,8 @@ class Budget {
   double price(double seconds) const { return rate_ * seconds; }
   // No node that is less likely than this can be worth its row.
   float least_reach() const { return least_reach_; }
+  // In tokens. A smaller gain is within the error of the estimates, and no reason to run a drafter.
+  double least_gain() const { return least_gain_; }
 
   struct Choice {
     int rows = 0;
@@ -32,6 +34,7 @@ class Budget {
   double rate_;
   std::vector<double> price_of_rows_;
   float least_reach_;
+  double least_gain_;
 };
 
 // A node that the drafter could expand next.

@@ -108,8 +108,12 @@ std::vector<Sequence*> TreeGrower::choose_sequences(std::span<Sequence* const> d
   std::vector<int> depths;
   for (const Sequence* sequence : decoding) depths.push_back(depth_limit(*sequence));
   const Frontier roots = find_frontier(decoding, depths);
-  const int count = count_worth_expanding(budget, reaches_of(decoding), roots.prospects,
-                                          first_pass_, later_pass_);
+  // An untimed drafter looks free, so it is tried on one sequence.
+  const std::size_t most =
+      first_pass_.is_ready() ? roots.nodes.size() : std::min<std::size_t>(roots.nodes.size(), 1);
+  const int count =
+      count_worth_expanding(budget, reaches_of(decoding), std::span(roots.prospects).first(most),
+                            first_pass_, later_pass_);
   std::vector<Sequence*> chosen;
   for (const NodeRef root : std::span(roots.nodes).first(count)) {
     if (reserve(*decoding[root.sequence], depths[root.sequence])) {
