@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing for one job, on Debian 12 or later and Ubuntu 22.04 or later.
-# Usage: scripts/setup.sh build|test|aarch64|lint
+# Usage: scripts/setup.sh build|test|aarch64|lint|benchmarks
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -15,6 +15,7 @@ build_packages=(
 test_packages=('chromium|' 'chromium-driver|' 'libclang-rt-19-dev|' python3-venv)
 aarch64_packages=(clang-19 lld-19 libstdc++-12-dev-arm64-cross qemu-user)
 lint_packages=(python3-venv clang-19 clang-format-19 clang-tidy-19 shellcheck)
+benchmark_packages=(cmake g++ ninja-build python3-venv) # llama.cpp takes the default compilers
 
 venv=build/venv
 # Optional packages that the distribution lacks, so that apt is not asked on every run.
@@ -99,5 +100,6 @@ case $job in
     install_packages "${build_packages[@]}" "${lint_packages[@]}"
     install_python_packages
     ;;
-  *) die "usage: scripts/setup.sh build|test|aarch64|lint" ;;
+  benchmarks) install_packages "${benchmark_packages[@]}" ;;
+  *) die "usage: scripts/setup.sh build|test|aarch64|lint|benchmarks" ;;
 esac
