@@ -80,6 +80,17 @@ def test_flags_are_findings_too(outrider, model):
     assert errors == ["--device", "--tensor-parallel-size"]
 
 
+def test_a_warning_says_how_many_requests_memory_holds(outrider, model):
+    flags = ["--max-model-len", 64, "--max-num-seqs", 100, "--kv-cache-memory"]
+    report = check(outrider, model, *flags, "1M")
+    (warning,) = [each for each in report["findings"] if each["subject"] == "--max-num-seqs"]
+    count = (1 << 20) // (64 * report["target"]["cache_bytes_per_token"])
+    assert warning["severity"] == "warning"
+    assert f"at most {count} requests" in warning["message"]
+    ample = check(outrider, model, *flags, "1G")
+    assert "--max-num-seqs" not in [each["subject"] for each in ample["findings"]]
+
+
 @pytest.mark.parametrize(
     ("file", "damage"),
     [
