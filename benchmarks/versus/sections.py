@@ -77,7 +77,8 @@ class Sections:
         return drafted
 
     def _peer_drafted(self) -> Setup:
-        return self._tuner.with_drafter(self._tuner.fastest_at(4), self._probe(self._options.mixed))
+        probe = self._probe(self._options.mixed)
+        return self._tuner.with_drafter(self._tuner.fastest_overall(), probe)
 
     def _beside_peer(self, label: str, file: Path, setup: Setup, flags: list[str]) -> list[Row]:
         ours = self._our_drafted(file, flags)
@@ -156,10 +157,9 @@ class Sections:
         rows = []
         for clients in self._options.clients:
             requests = prompts.short(max(clients, 2), self._options.short_tokens)
-            fastest = self._tuner.fastest_at(max(n for n in (1, 4, 8, 16) if n <= clients))
             peers = {}
             for mode, flags, setup in [
-                ("plain", PLAIN, fastest),
+                ("plain", PLAIN, self._tuner.fastest_overall()),
                 ("drafted", self._drafted, self._peer_drafted()),
             ]:
                 label = f"Serving {clients} at once, {mode}"

@@ -1,5 +1,6 @@
 """Finding llama.cpp's best settings, one at a time, on short probes."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -39,6 +40,13 @@ class Tuner:
     def fastest_at(self, rows: int) -> Setup:
         """The faster of F16 and BF16 for passes of this many rows."""
         return min(self.full_precision(), key=lambda setup: self.pass_seconds(setup, rows))
+
+    def fastest_overall(self) -> Setup:
+        """Drafts come in many lengths, and one timing alone is too noisy to choose by."""
+        return min(
+            self.full_precision(),
+            key=lambda setup: math.prod(self.pass_seconds(setup, rows) for rows in (1, 4, 8, 16)),
+        )
 
     def _best(self, base: Setup, options: Iterable[Drafting], probe: list[Json]) -> Setup:
         setups = [replace(base, drafting=drafting) for drafting in options]
