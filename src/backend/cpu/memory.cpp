@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/error.h"
 
@@ -42,6 +43,9 @@ Buffer allocate_aligned(std::size_t bytes) {
 void Scratch::grow(std::size_t bytes) {
   const std::size_t capacity = std::max(bytes, capacity_ + capacity_ / 2);
   buffer_ = allocate_aligned(capacity);
+  // Attention multiplies lanes that it never wrote, and drops the results. Old pointers and counts
+  // would read as subnormal floats, which Intel's processors take slowly. Mapped pages come zeroed.
+  if (capacity < kHugePage) std::memset(buffer_.get(), 0, capacity);
   capacity_ = capacity;
 }
 

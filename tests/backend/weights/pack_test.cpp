@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/memory.h"
 #include "backend/weights/samples.h"
 #include "support/errors.h"
 
@@ -117,6 +118,15 @@ TEST_P(Pack, QuantisesZerosAndOddShapes) {
     const Table values = read_back(device_, *sample.pack(device_));
     EXPECT_TRUE(is_close(values, sample.values(), {error}));
     EXPECT_TRUE(is_close(values.row_range(0, 2), Table(2, 75), {}));
+  }
+}
+
+TEST(CpuScratch, GrowsIntoZeros) {
+  cpu::Scratch scratch;
+  for (int count = 16; count < 1 << 22; count *= 2) {
+    std::fill_n(cpu::allocate_aligned(2 * count).get(), 2 * count, std::byte{1});
+    const char* const fresh = scratch.reserve<char>(count);
+    EXPECT_EQ(std::count(fresh, fresh + count, 0), count);
   }
 }
 
