@@ -1,6 +1,7 @@
 #include "grammar/off_thread.h"
 
 #include <chrono>
+#include <exception>
 #include <optional>
 
 #include "base/error.h"
@@ -27,7 +28,9 @@ class OffThreadConstraint final : public Constraint {
 
   Status status() override {
     start();
-    if (has_arrived()) return position_.get().ends ? Status::kEnded : Status::kReady;
+    const bool arrived = has_arrived();
+    if (has_failed_) fail("the grammar could not be followed; write it in a simpler way");
+    if (arrived) return position_.get().ends ? Status::kEnded : Status::kReady;
     const double seconds = worker_->task_seconds();
     if (seconds > limits_.polite_seconds) worker_->lower_priority();
     if (seconds > limits_.max_seconds) {
@@ -58,7 +61,7 @@ class OffThreadConstraint final : public Constraint {
   bool advance(Token token) override {
     start();
     move_past(token);
-    return has_arrived() && position_.get().ends;
+    return has_arrived() && !has_failed_ && position_.get().ends;
   }
 
  private:
@@ -95,6 +98,11 @@ class OffThreadConstraint final : public Constraint {
     is_slow_ = worker_->total_seconds() - *posted_at_ > limits_.patience_seconds;
     posted_at_.reset();
     draft_time_left_ = patience();
+    try {
+      static_cast<void>(position_.get());
+    } catch (const std::exception&) {
+      has_failed_ = true;
+    }
     return true;
   }
 
@@ -105,7 +113,12 @@ class OffThreadConstraint final : public Constraint {
     std::future<Answer> answer = worker_->run(std::move(question));
     const bool in_time = answer.wait_until(deadline) == std::future_status::ready;
     draft_time_left_ = deadline - Clock::now();
-    return in_time ? std::optional(answer.get()) : std::nullopt;
+    try {
+      return in_time ? std::optional(answer.get()) : std::nullopt;
+    } catch (const std::exception&) {
+      has_failed_ = true;
+      return std::nullopt;
+    }
   }
 
   std::shared_ptr<Constraint> inner_;  // only the worker calls it
@@ -117,7 +130,8 @@ class OffThreadConstraint final : public Constraint {
   std::shared_future<Position> position_;  // after the output so far
   std::optional<double> posted_at_;        // on the worker's clock, until position_ has arrived
   Clock::time_point deadline_;
-  bool is_slow_ = false;  // the last position was, so nothing is waited for until a quick one
+  bool is_slow_ = false;     // the last position was, so nothing is waited for until a quick one
+  bool has_failed_ = false;  // the worker threw, which must end this job and not the engine
   Clock::duration draft_time_left_{};
   Mask draft_mask_;
 };

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <stdexcept>
 #include <thread>
 
 #include "engine/rig.h"
@@ -46,6 +47,13 @@ class Gated final : public Constraint {
   std::size_t gated_;
   std::size_t count_ = 0;
   std::vector<std::uint32_t> mask_;
+};
+
+class Throwing final : public Constraint {
+ public:
+  std::span<const std::uint32_t> allowed(std::span<const Token> /*drafts*/) override { return {}; }
+  std::vector<Token> forced() override { return {}; }
+  bool advance(Token /*token*/) override { throw std::runtime_error("a check failed"); }
 };
 
 Job job_with(std::unique_ptr<Constraint> constraint) {
@@ -102,6 +110,15 @@ TEST(SlowConstraints, FailPastTheLimitAndKeepTheirThreadUntilItIsDone) {
   EXPECT_TRUE(next().error.starts_with("too many grammars"));
   gate->open = true;
   while (next().reason != FinishReason::kConstraint) std::this_thread::yield();
+}
+
+TEST(SlowConstraints, OneThatThrowsFailsOnlyItsJob) {
+  const ConstraintThreads threads({.max_seconds = 3600});
+  Rig rig(plain("llama"));
+  const Outcome failed =
+      rig.run(job_with(threads.off_thread(std::make_unique<Throwing>(), kTinyVocabulary)));
+  EXPECT_EQ(failed.summary.reason, FinishReason::kError);
+  EXPECT_EQ(rig.run(job_with(nullptr)).summary.reason, FinishReason::kLength);
 }
 
 }  // namespace
