@@ -14,6 +14,7 @@ namespace outrider {
 namespace {
 
 constexpr int kDefaultCompletionTokens = 16;
+constexpr std::size_t kMaxHeldTokens = std::size_t{1} << 24;  // by all the jobs of one request
 
 struct Prompt {
   Field field;
@@ -139,6 +140,23 @@ void fit_to_context(const ServedModel& model, const Field& body, Plan& plan) {
   }
 }
 
+// Each choice has its own copy of its prompt and of these lists, so without a limit a small body
+// could take gigabytes.
+void check_held_tokens(const Field& body, const Plan& plan) {
+  const Sampling& sampling = plan.settings.sampling;
+  std::size_t listed = sampling.logit_bias.size() + sampling.allowed_tokens.size();
+  for (const std::vector<Token>& word : sampling.bad_words) listed += word.size();
+  std::size_t held = 0;
+  for (const Prompt& prompt : plan.prompts) {
+    held += (prompt.tokens.size() + listed) * plan.settings.choices;
+  }
+  if (held <= kMaxHeldTokens) return;
+  body["n"].refuse(
+      fmt::format("the choices hold {} tokens of prompts, logit_bias, allowed_token_ids and "
+                  "bad_words, and the limit is {}; ask for fewer at once",
+                  held, kMaxHeldTokens));
+}
+
 std::uint64_t random_seed() {
   std::random_device device;
   return std::uniform_int_distribution<std::uint64_t>()(device);
@@ -176,6 +194,7 @@ Request build(const ServedModel& model, const Field& body, Plan plan) {
     body["min_tokens"].expected(fmt::format("at most max_tokens, {}", *plan.max_tokens));
   }
   fit_to_context(model, body, plan);
+  check_held_tokens(body, plan);
   const int max_tokens = std::min(plan.max_tokens.value_or(INT_MAX),
                                   model.defaults().max_tokens_cap.value_or(INT_MAX));
 

@@ -96,6 +96,11 @@ def test_a_large_body_is_refused_before_it_is_sent_or_after(server):
     server.call(CHAT, iter([b" " * 500_000] * 6), 413)
 
 
+def test_many_choices_of_a_long_prompt_are_refused(server):
+    error = server.call(COMPLETIONS, SHORT | {"prompt": [20] * 20_000, "n": 1024}, 400)["error"]
+    assert error["param"] == "n" and "ask for fewer" in error["message"]
+
+
 def test_a_huge_schema_is_refused(server):
     schema = {"enum": [f"value number {i}" for i in range(80_000)]}
     reply = server.call(COMPLETIONS, SHORT | {"structured_outputs": {"json": schema}}, 400)
