@@ -154,3 +154,19 @@ def test_glms_later_drafts_select_their_own_keys_unless_told_to_share(answer, ed
     found, other = (drafts(each, "draft_logprobs")[0] for each in (own, shared))
     assert found[0] == other[0]
     assert found[1] != other[1]
+
+
+def test_float16_weights_give_what_the_same_values_do_in_float32(answer, edit):
+    half, wide = edit("qwen3"), edit("qwen3")
+    for name, tensor in half.tensors.items():
+        values = read(tensor).astype("<f2")
+        half.tensors[name] = ["F16", tensor[1], values.tobytes()]
+        wide.tensors[name] = stored(values)
+    assert_alike(answer(half), answer(wide))
+
+
+@pytest.mark.parametrize("ignored", [["model.layers.4", "model.layers.5"], ["re:model.layers.*"]])
+def test_the_ignore_list_has_no_say_over_mtp_layers(answer, edit, checkpoints, ignored):
+    listed = answer(edit("step3p7-nvfp4").set("quantization_config.ignore", ignored), "mtp")
+    assert drafts(listed)
+    assert_alike(listed, answer(checkpoints / "step3p7-nvfp4", "mtp"))

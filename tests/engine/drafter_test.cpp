@@ -99,7 +99,7 @@ TEST_P(EachDrafter, DraftsTheSameForAnyChunkingAndBatch) {
   Rig whole(with_drafter());
   const std::vector<Outcome> expected{whole.run(job(1)), whole.run(job(32)), whole.run(job(45))};
   ASSERT_FALSE(expected.back().rounds.empty());
-  for (const int rows : {7, 16}) {
+  for (const int rows : {1, 7, 16}) {
     DeploymentOptions options = with_drafter();
     options.engine.max_step_rows = rows;
     Rig chunked(options);

@@ -59,14 +59,13 @@ class Identity : public ::testing::TestWithParam<std::string> {
 };
 
 TEST_P(Identity, HoldsUnderScriptedDraftsOnEveryKernelSet) {
-  unsigned seed = 0;
   for (const std::string& set : available_kernel_sets()) {
     setenv("OUTRIDER_ISA", set.c_str(), 1);
     for (const Precision precision : {Precision::kFloat32, Precision::kBFloat16}) {
       SCOPED_TRACE(set + (precision == Precision::kFloat32 ? ", float32" : ", bfloat16"));
       DeploymentOptions options = plain(GetParam());
       options.precision = precision;
-      check(options, ++seed);
+      check(options, 1 + static_cast<unsigned>(precision));
     }
   }
 }

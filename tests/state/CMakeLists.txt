@@ -1,0 +1,1 @@
+outrider_test(state USES state backend_reference)
