@@ -50,13 +50,13 @@ struct Request {
 
 // Each reads an OpenAI body with vLLM's extra fields, and throws an Error that names the field at
 // fault. They work on the caller's thread, for seconds if a schema is large.
-Request read_completion_request(const ServedModel& model, const Json& body);
-Request read_chat_request(const ServedModel& model, const Json& body);
+Request read_completion_request(const ServedModel& model, const Json& json);
+Request read_chat_request(const ServedModel& model, const Json& json);
 
 // A chat request if the body has `messages`, else a completion request.
 Request read_request(const ServedModel& model, const Json& body);
 
 // The prompt of a chat body alone, whatever its length.
-ChatPrompt read_chat_prompt(const ServedModel& model, const Json& body);
+ChatPrompt read_chat_prompt(const ServedModel& model, const Json& json);
 
 }  // namespace outrider

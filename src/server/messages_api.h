@@ -10,7 +10,7 @@
 namespace outrider {
 
 // Throws an Error that names the field at fault.
-Json chat_from_messages(const ServedModel& model, const Json& body);
+Json chat_from_messages(const ServedModel& model, const Json& json);
 
 std::unique_ptr<ReplyWriter> make_messages_writer(const Reply& reply);
 

@@ -10,7 +10,7 @@
 namespace outrider {
 
 // Throws an Error that names the field at fault.
-Json chat_from_responses(const ServedModel& model, const Json& body);
+Json chat_from_responses(const ServedModel& model, const Json& json);
 
 // A response repeats some settings of `body`, its request.
 std::unique_ptr<ReplyWriter> make_responses_writer(const Reply& reply, const Json& body);

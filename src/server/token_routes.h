@@ -6,8 +6,8 @@
 // The routes that need the tokenizer but not the engine: a body in, a body out.
 namespace outrider {
 
-Json tokenize(const ServedModel& model, const Json& body);
-Json detokenize(const ServedModel& model, const Json& body);
-Json count_message_tokens(const ServedModel& model, const Json& body);
+Json tokenize(const ServedModel& model, const Json& json);
+Json detokenize(const ServedModel& model, const Json& json);
+Json count_message_tokens(const ServedModel& model, const Json& json);
 
 }  // namespace outrider

@@ -3,6 +3,7 @@
 namespace outrider {
 namespace {
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): long prompts span several literals
 constexpr std::string_view kPrompts[] = {
     "A ferry carries 48 cars a trip and makes 7 trips a day. On Monday every trip was full but "
     "the last, which was three quarters full. Each car pays $12. How much did the ferry take on "
@@ -41,6 +42,7 @@ def invoice_amount(lines, tax_rate, discount=0.0):
     "pot of tea. Ships from the northern ports pass the rocks all through the night, and their "
     "captains never learn the name of the woman who keeps them safe.",
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 }  // namespace
 
