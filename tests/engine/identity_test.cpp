@@ -105,7 +105,7 @@ TEST_P(Identity, SelfDraftIsFullyAcceptedAtAnyTemperatureAndThroughPreemption) {
   DeploymentOptions options = self_draft(GetParam(), 4);
   options.engine.max_context = 160;
   options.engine.max_step_rows = 32;  // windows hold a step's rows too
-  const ModelReport report = *Deployment(options).target_report();
+  const TargetReport report = *Deployment(options).target_report();
   const std::size_t one =
       2 * (report.cache_bytes_per_token * 176 + 2 * report.state_bytes_per_sequence);
   for (const bool caching : {false, true}) {
