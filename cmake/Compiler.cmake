@@ -32,5 +32,5 @@ endif()
 add_library(outrider_warnings INTERFACE)
 target_compile_options(outrider_warnings INTERFACE
   -Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-sign-compare
-  # g++ 12 raises these falsely inside its own standard library and intrinsics.
-  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-restrict -Wno-psabi>)
+  # g++ 12 raises these inside its own standard library and intrinsics, and inside Asio.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-restrict -Wno-psabi -Wno-tsan>)
