@@ -44,6 +44,7 @@ struct Deployment::Parts {
   DeploymentOptions options;
   Findings findings;
   std::unique_ptr<Backend> backend;  // before the plans, whose weights it must outlive
+  std::shared_ptr<Collective> collective;
   std::unique_ptr<Checkpoint> checkpoint;
   Plan weights{};
   std::unique_ptr<Target> target;
@@ -117,10 +118,11 @@ const std::optional<DrafterReport>& Deployment::drafter_report() const {
 const EngineOptions& Deployment::engine_options() const { return parts_->engine; }
 Backend& Deployment::backend() { return *parts_->backend; }
 
-void Deployment::load() {
+void Deployment::load(const CollectiveFactory& join) {
   Parts& parts = *parts_;
   OUTRIDER_ASSERT(parts.findings.error_count() == 0);
   parts.backend = make_cpu_backend({parts.options.precision, parts.options.threads});
+  if (join) parts.collective = join(*parts.backend);
   for (Checkpoint* files : {parts.checkpoint.get(), parts.draft.checkpoint.get()}) {
     if (files != nullptr && !files->source().config_only) files->map_weights();
   }

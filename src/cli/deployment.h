@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -11,6 +12,7 @@
 #include "checkpoint/findings.h"
 #include "engine/engine.h"
 #include "engine/options.h"
+#include "ops/collective.h"
 #include "ops/matrix.h"
 #include "ops/weight.h"
 
@@ -41,7 +43,12 @@ struct DeploymentOptions {
   int threads = 0;                                  // 0: the cores that the process may use
   std::optional<double> memory_share;  // of the machine's, for weights and state together
   EngineOptions engine;                // a max_context or state_bytes of 0 is worked out
+  int ranks = 1;                       // that share the model; reports and sizes are those of one
+  int rank = 0;
 };
+
+// Joins this rank to the others, once its back end exists.
+using CollectiveFactory = std::function<std::shared_ptr<Collective>(Backend&)>;
 
 struct ModelReport {
   std::uint64_t weight_bytes = 0;
@@ -79,7 +86,8 @@ class Deployment {
   const EngineOptions& engine_options() const;  // as worked out
 
   // Downloads and reads the weights, with progress on standard error. No finding may be an error.
-  void load();
+  // Several ranks need `join`, which is called before any weight is read.
+  void load(const CollectiveFactory& join = {});
 
   // After load(). Engines share the weights, and only one may step at a time.
   Backend& backend();

@@ -32,7 +32,7 @@ int bits_of(WeightFormat format) { return kDescriptions[static_cast<std::size_t>
 
 const std::byte* StoredMatrix::row_codes(int row) const {
   const std::size_t row_bytes = static_cast<std::size_t>(cols) * bits_of(format) / 8;
-  return codes + selection.stored_row(row) * row_bytes;
+  return codes + selection.stored_row(row) * (code_stride > 0 ? code_stride : row_bytes);
 }
 
 float StoredMatrix::scale_at(int row, int col) const {

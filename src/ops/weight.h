@@ -39,6 +39,9 @@ struct StoredMatrix {
   int block_cols = 1;  // the last block of either axis may be partial
   int scale_stride = 0;
   float outer_scale = 1;
+  // If set, the bytes from one stored row's codes to the next: this is a range of the columns of a
+  // wider matrix, and `codes` and `scales` point at the first of them, which starts a block.
+  std::size_t code_stride = 0;
 
   const std::byte* row_codes(int row) const;
   float scale_at(int row, int col) const;  // without outer_scale
