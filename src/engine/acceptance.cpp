@@ -3,15 +3,38 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "engine/logprobs.h"
 
 namespace outrider {
 namespace {
 
-std::span<const float> logits_at(Matrix logits, const Verdict& verdict) {
+int last_node(const Verdict& verdict) { return verdict.path.empty() ? 0 : verdict.path.back(); }
+
+int logits_row(const Verdict& verdict, int node) {
   const DraftTree& tree = verdict.sequence->tree;
-  const int offset =
-      verdict.path.empty() ? 0 : tree.note(verdict.path.back()).row - tree.note(0).row;
-  return {logits.row(verdict.first_logits + offset), static_cast<std::size_t>(logits.cols)};
+  return verdict.first_logits + tree.note(node).row - tree.note(0).row;
+}
+
+std::span<const float> logits_at(Matrix logits, const Verdict& verdict, int node) {
+  return {logits.row(logits_row(verdict, node)), static_cast<std::size_t>(logits.cols)};
+}
+
+// One sample for each row of logits. A constraint can only speak of the roots yet.
+std::vector<Candidate> sample_every_row(Backend& backend, Matrix logits,
+                                        std::span<const Verdict> verdicts) {
+  RankingBatch batch;
+  for (const Verdict& verdict : verdicts) {
+    const Sampler& sampler = verdict.sequence->sampler;
+    const DraftTree& tree = verdict.sequence->tree;
+    sampler.add_ranking(logits_at(logits, verdict, 0), {}, batch);
+    for (int node = 1; node < tree.size(); ++node) {
+      if (!tree.note(node).verified) continue;
+      sampler.add_unconstrained_ranking(logits_at(logits, verdict, node), tree.path(node), batch);
+    }
+  }
+  std::vector<Candidate> samples(batch.rankings.size());
+  backend.rank(batch.rankings, samples);
+  return samples;
 }
 
 std::optional<FinishReason> stop_reason(Sequence& sequence, Token token) {
@@ -23,7 +46,7 @@ std::optional<FinishReason> stop_reason(Sequence& sequence, Token token) {
 }
 
 // Says whether the walk goes on.
-bool take_token(Backend& backend, std::span<const float> logits, Token token, Verdict& verdict) {
+bool take_token(Token token, Verdict& verdict) {
   Sequence& sequence = *verdict.sequence;
   if (token == kNoToken) {
     sequence.finish = FinishReason::kError;
@@ -33,13 +56,10 @@ bool take_token(Backend& backend, std::span<const float> logits, Token token, Ve
     return false;
   }
   const DraftTree& tree = sequence.tree;
-  const auto child = tree.find_child(verdict.path.empty() ? 0 : verdict.path.back(), token);
+  const auto child = tree.find_child(last_node(verdict), token);
   const bool drafted = child && tree.note(*child).verified;
-  OutputToken& output = sequence.update.tokens.emplace_back(
-      OutputToken{token, drafted ? tree.note(*child).origin : TokenOrigin::kTarget});
-  if (const auto count = sequence.job.logprobs) {
-    output.logprobs = logprobs_of(backend, logits, token, *count);
-  }
+  sequence.update.tokens.push_back(
+      {token, drafted ? tree.note(*child).origin : TokenOrigin::kTarget});
   if (drafted) ++sequence.update.round->accepted;
   if (sequence.output_size() == 0) sequence.first_token_at = sequence.age.seconds();
   sequence.tokens.push_back(token);
@@ -48,6 +68,40 @@ bool take_token(Backend& backend, std::span<const float> logits, Token token, Ve
   if (!settle(sequence) || !drafted || sequence.finish) return false;
   verdict.path.push_back(*child);
   return true;
+}
+
+// Takes tokens until the walk ends, or until one must be sampled again under the constraint's mask,
+// and says whether one must.
+bool walk(std::span<const Candidate> samples, Verdict& verdict) {
+  const auto sample = [&] { return samples[logits_row(verdict, last_node(verdict))].token; };
+  while (take_token(sample(), verdict)) {
+    if (!verdict.sequence->sampler.survives_constraint(sample())) return true;
+  }
+  return false;
+}
+
+void add_logprobs(Backend& backend, Matrix logits, std::span<const Verdict> verdicts) {
+  std::vector<LogitQuery> queries;
+  int most = 0;
+  for (const Verdict& verdict : verdicts) {
+    const Sequence& sequence = *verdict.sequence;
+    if (!sequence.job.logprobs) continue;
+    most = std::max(most, *sequence.job.logprobs);
+    for (std::size_t i = 0; i < sequence.update.tokens.size(); ++i) {
+      queries.push_back({logits_at(logits, verdict, i == 0 ? 0 : verdict.path[i - 1]),
+                         sequence.update.tokens[i].token});
+    }
+  }
+  std::vector<PositionLogprobs> results = logprobs_of(backend, queries, most);
+  auto result = results.begin();
+  for (const Verdict& verdict : verdicts) {
+    const std::optional<int> wanted = verdict.sequence->job.logprobs;
+    if (!wanted) continue;
+    for (OutputToken& output : verdict.sequence->update.tokens) {
+      result->top.resize(std::min<std::size_t>(result->top.size(), *wanted));
+      output.logprobs = std::move(*result++);
+    }
+  }
 }
 
 }  // namespace
@@ -67,43 +121,28 @@ bool settle(Sequence& sequence) {
   return true;
 }
 
-PositionLogprobs logprobs_of(Backend& backend, std::span<const float> logits, Token token,
-                             int alternatives) {
-  const LogitQuery query{logits, token};
-  LogitSummary summary;
-  backend.summarize({&query, 1}, {&summary, 1});
-  PositionLogprobs result{{token, summary.logit - summary.log_sum, summary.rank}};
-  if (alternatives == 0) return result;
-
-  const Ranking raw{logits};
-  std::vector<Candidate> best(std::min<std::size_t>(alternatives, logits.size()));
-  backend.rank({&raw, 1}, best);
-  for (const Candidate& candidate : best) {
-    if (candidate.token == kNoToken) break;
-    const int rank = static_cast<int>(result.top.size()) + 1;
-    result.top.push_back({candidate.token, candidate.logit - summary.log_sum, rank});
-  }
-  return result;
-}
-
 void accept(Backend& backend, Matrix logits, std::span<Verdict> verdicts) {
+  std::vector<Candidate> samples = sample_every_row(backend, logits, verdicts);
   std::vector<Verdict*> walking;
   for (Verdict& verdict : verdicts) walking.push_back(&verdict);
-  while (!walking.empty()) {
+  while (true) {
+    std::vector<Verdict*> masked;
     RankingBatch batch;
-    for (const Verdict* verdict : walking) {
-      verdict->sequence->sampler.add_ranking(logits_at(logits, *verdict), {}, batch);
+    for (Verdict* verdict : walking) {
+      if (!walk(samples, *verdict)) continue;
+      masked.push_back(verdict);
+      verdict->sequence->sampler.add_ranking(logits_at(logits, *verdict, last_node(*verdict)), {},
+                                             batch);
     }
-    std::vector<Candidate> samples(walking.size());
-    backend.rank(batch.rankings, samples);
-    std::vector<Verdict*> onward;
-    for (std::size_t i = 0; i < walking.size(); ++i) {
-      if (take_token(backend, batch.rankings[i].logits, samples[i].token, *walking[i])) {
-        onward.push_back(walking[i]);
-      }
+    if (masked.empty()) break;
+    std::vector<Candidate> again(masked.size());
+    backend.rank(batch.rankings, again);
+    for (std::size_t i = 0; i < masked.size(); ++i) {
+      samples[logits_row(*masked[i], last_node(*masked[i]))] = again[i];
     }
-    walking = std::move(onward);
+    walking = std::move(masked);
   }
+  add_logprobs(backend, logits, verdicts);
 }
 
 }  // namespace outrider

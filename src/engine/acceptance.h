@@ -17,14 +17,11 @@ struct Verdict {
 
 // Samples each sequence's next token from its root's logits, and goes on to the child that holds
 // that token while there is one. Each token is thus chosen, tested and counted exactly as plain
-// decoding would do it, and rows off the path are never looked at.
+// decoding would do it. It waits for the back end once, unless a constraint overrules a sample.
 void accept(Backend& backend, Matrix logits, std::span<Verdict> verdicts);
 
 // Finishes a sequence if its output so far is all of it. False while its constraint is too busy to
 // say; then it must not run.
 bool settle(Sequence& sequence);
-
-PositionLogprobs logprobs_of(Backend& backend, std::span<const float> logits, Token token,
-                             int alternatives);
 
 }  // namespace outrider

@@ -46,11 +46,20 @@ class DraftSources {
     int add_child(NodeRef parent, int candidate);
 
    private:
+    using Candidates = decltype(Expansion::candidates);
+
+    // Asks for the rankings of the depths below the roots, where no draft can change them.
+    void rank_depths_ahead(RankingBatch& batch, std::vector<Candidates*>& results);
+    const Candidates* ranked_ahead(NodeRef node) const;
+    void add_log_sums(std::span<const NodeRef> nodes,
+                      std::span<const std::span<const float>> scores);
+
     DraftSources& sources_;
     Scratch::Scope scope_;
     std::span<Sequence* const> sequences_;
     std::vector<DraftSequence> views_;
     std::unique_ptr<DraftRound> round_;
+    std::vector<std::vector<Candidates>> ahead_;  // by sequence, then from depth 1
   };
 
   // Warns, once, of a drafter that is hardly ever right.

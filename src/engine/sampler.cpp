@@ -80,22 +80,44 @@ std::vector<Adjustment> Sampler::adjustments(std::span<const Token> drafts) cons
   return merged;
 }
 
-std::vector<std::uint32_t> Sampler::mask(std::span<const Token> drafts) const {
-  const auto constrained =
-      job_.constraint ? job_.constraint->allowed(drafts) : std::span<const std::uint32_t>();
-  if (constrained.empty()) return allowed_;
-  std::vector<std::uint32_t> both(constrained.begin(), constrained.end());
-  for (std::size_t i = 0; i < allowed_.size(); ++i) both[i] &= allowed_[i];
-  return both;
+std::span<const std::uint32_t> Sampler::constraint_mask(std::span<const Token> drafts) const {
+  return job_.constraint ? job_.constraint->allowed(drafts) : std::span<const std::uint32_t>();
+}
+
+bool Sampler::is_constrained_after(std::span<const Token> drafts) const {
+  return !constraint_mask(drafts).empty();
+}
+
+bool Sampler::survives_constraint(Token best) const {
+  const auto mask = constraint_mask({});
+  if (mask.empty()) return true;
+  // Truncation keeps more tokens when the mask has removed others.
+  const auto [min_p, top_k, top_p] = job_.sampling.truncation;
+  const bool truncates = job_.sampling.temperature > 0 && (min_p > 0 || top_k > 0 || top_p < 1);
+  return !truncates && best != kNoToken && is_allowed(mask, best);
+}
+
+void Sampler::add_masked(std::span<const float> logits, std::span<const Token> drafts,
+                         std::vector<std::uint32_t> mask, RankingBatch& batch) const {
+  const Sampling& sampling = job_.sampling;
+  batch.rankings.push_back({logits, batch.masks.emplace_back(std::move(mask)),
+                            batch.adjustments.emplace_back(adjustments(drafts)),
+                            sampling.temperature, sampling.truncation, sampling.seed,
+                            static_cast<int>(output_.size() + drafts.size())});
+}
+
+void Sampler::add_unconstrained_ranking(std::span<const float> logits,
+                                        std::span<const Token> drafts, RankingBatch& batch) const {
+  add_masked(logits, drafts, allowed_, batch);
 }
 
 void Sampler::add_ranking(std::span<const float> logits, std::span<const Token> drafts,
                           RankingBatch& batch) const {
-  const Sampling& sampling = job_.sampling;
-  batch.rankings.push_back({logits, batch.masks.emplace_back(mask(drafts)),
-                            batch.adjustments.emplace_back(adjustments(drafts)),
-                            sampling.temperature, sampling.truncation, sampling.seed,
-                            static_cast<int>(output_.size() + drafts.size())});
+  const auto constrained = constraint_mask(drafts);
+  if (constrained.empty()) return add_unconstrained_ranking(logits, drafts, batch);
+  std::vector<std::uint32_t> both(constrained.begin(), constrained.end());
+  for (std::size_t i = 0; i < allowed_.size(); ++i) both[i] &= allowed_[i];
+  add_masked(logits, drafts, std::move(both), batch);
 }
 
 }  // namespace outrider

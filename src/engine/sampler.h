@@ -29,6 +29,15 @@ class Sampler {
   // Ranks the token that follows the output so far and then `drafts`, which count as output.
   void add_ranking(std::span<const float> logits, std::span<const Token> drafts,
                    RankingBatch& batch) const;
+  // The same without the job's constraint, to be ranked before that can give its mask.
+  void add_unconstrained_ranking(std::span<const float> logits, std::span<const Token> drafts,
+                                 RankingBatch& batch) const;
+  // Whether such a ranking's best token, for the next position, is also the constrained one's.
+  bool survives_constraint(Token best) const;
+
+  bool is_constrained_after(std::span<const Token> drafts) const;
+  // If not, an unconstrained ranking depends only on how many drafts there are.
+  bool reads_drafts() const { return has_penalties_ || !job_.sampling.bad_words.empty(); }
 
  private:
   struct Entry {
@@ -38,7 +47,9 @@ class Sampler {
 
   void count(Entry& entry) const;
   std::vector<Adjustment> adjustments(std::span<const Token> drafts) const;
-  std::vector<std::uint32_t> mask(std::span<const Token> drafts) const;
+  std::span<const std::uint32_t> constraint_mask(std::span<const Token> drafts) const;
+  void add_masked(std::span<const float> logits, std::span<const Token> drafts,
+                  std::vector<std::uint32_t> mask, RankingBatch& batch) const;
   bool ends_with(std::span<const Token> drafts, std::span<const Token> ending) const;
 
   const Job& job_;

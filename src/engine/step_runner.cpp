@@ -1,8 +1,10 @@
 #include "engine/step_runner.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/stopwatch.h"
+#include "engine/logprobs.h"
 #include "ops/noise.h"
 
 namespace outrider {
@@ -11,6 +13,12 @@ namespace {
 // Its root's slot and row are adjacent to those of the verified nodes, in the same order.
 int slot_of(const Sequence& sequence, int node) {
   return sequence.target.length() + sequence.tree.note(node).row - sequence.tree.note(0).row;
+}
+
+// Returns when the back end has computed `result`, so that the time taken can be read.
+void wait_for(Backend& backend, Matrix result) {
+  float first = 0;
+  backend.download(&first, result.data, sizeof first);
 }
 
 // Commits `rows` more positions, each a copy of the one a page before it.
@@ -51,6 +59,9 @@ int StepRunner::run(std::span<Work> plan) {
   const auto [hidden, features] =
       target_.forward(Pass(scratch_, step, &log),
                       drafter ? std::span(drafter->needs().taps) : std::span<const Tap>());
+  const bool prefills =
+      std::ranges::any_of(plan, [](const Work& work) { return work.prefill_rows > 0; });
+  if (prefills) wait_for(backend_, hidden);
   const double forward_seconds = watch.seconds();
   target_seconds_ += forward_seconds;
 
@@ -61,10 +72,10 @@ int StepRunner::run(std::span<Work> plan) {
   const std::vector<Verdict> verdicts = sample(plan, hidden);
   replay_accepted(verdicts, log);
   commit(plan, verdicts, features);
-  if (std::ranges::all_of(plan, [](const Work& work) { return work.prefill_rows == 0; })) {
-    policy_.learn_cost(load, watch.seconds());
-  } else {
+  if (prefills) {
     policy_.learn_prefill_cost(load, forward_seconds);
+  } else {
+    policy_.learn_cost(load, watch.seconds());
   }
   return step.size();
 }
@@ -117,11 +128,11 @@ void StepRunner::score_prompt(const Work& work, Matrix hidden) {
     const Scratch::Scope scope(scratch_);
     const Matrix logits = target_.logits(
         scratch_, hidden.row_range(work.first_row + first, std::min(kRowsAtOnce, rows - first)));
-    for (int i = 0; i < logits.rows; ++i) {
-      sequence.update.prompt_logprobs.push_back(
-          logprobs_of(backend_, {logits.row(i), static_cast<std::size_t>(logits.cols)},
-                      sequence.tokens[start + first + i + 1], *sequence.job.prompt_logprobs));
-    }
+    std::vector<LogitQuery> queries;
+    const Token* next = &sequence.tokens[start + first + 1];
+    for (const auto row : score_rows(logits)) queries.push_back({row, *next++});
+    std::ranges::move(logprobs_of(backend_, queries, *sequence.job.prompt_logprobs),
+                      std::back_inserter(sequence.update.prompt_logprobs));
   }
 }
 
@@ -147,8 +158,8 @@ std::vector<Verdict> StepRunner::sample(std::span<const Work> plan, Matrix hidde
   const Scratch::Scope scope(scratch_);
   const Stopwatch watch;
   const Matrix logits = target_.logits(scratch_, scratch_.gather(hidden, rows));
-  target_seconds_ += watch.seconds();
   accept(backend_, logits, verdicts);
+  target_seconds_ += watch.seconds();
   for (const Verdict& verdict : verdicts) {
     Sequence& sequence = *verdict.sequence;
     const auto added = std::span(sequence.tokens).last(sequence.update.tokens.size());
@@ -226,7 +237,7 @@ void StepRunner::run_filler(SequenceState& state, int rows, bool keep) {
   }
   const Scratch::Scope scope(scratch_);
   const Matrix hidden = target_.forward(Pass(scratch_, step)).hidden;
-  if (!keep) logprobs_of(backend_, {target_.logits(scratch_, hidden).data, 1}, 0, 0);  // waits
+  if (!keep) wait_for(backend_, target_.logits(scratch_, hidden));
   state.commit(keep ? state.end_slot() - 1 : state.length() - 1, scratch_);
 }
 

@@ -67,6 +67,10 @@ class DraftRound {
   // their parents.
   virtual std::vector<std::span<const float>> expand(std::span<const NodeRef> nodes) = 0;
 
+  // After the first call, if a node's scores depend on its depth alone: those of each depth of each
+  // sequence, in order. The engine then ranks them all in one wait. Otherwise no rows.
+  virtual Matrix scores_by_depth() const { return {}; }
+
   // For each node of the last call, the drafter's own estimate of the chance that its best child
   // is accepted if the node is. Empty if it makes none: only DSpark has such a head.
   virtual std::vector<float> confidences() { return {}; }

@@ -154,6 +154,24 @@ TEST(Constraints, StartAndStopInsideABlockAndShapeTheDrafts) {
   EXPECT_EQ(outcome.rounds.front().accepted, 7);
 }
 
+// Tree rows are sampled before their masks are known, and truncation then keeps other tokens.
+TEST(Constraints, OverruleSamplesThatWereMadeAhead) {
+  Rig drafting(self_draft("llama", 7));
+  Rig alone(plain("llama"));
+  for (std::uint64_t seed = 0; seed < 12; ++seed) {
+    const auto constrained = [&] {
+      Job job = job_of(40);
+      job.sampling = {.temperature = 3, .seed = seed};
+      job.sampling.truncation.top_k = seed % 2 == 0 ? 0 : 3;
+      job.constraint = std::make_unique<EvenAfterThree>();
+      return job;
+    };
+    const Outcome outcome = drafting.run(constrained());
+    EXPECT_EQ(outcome, alone.run(constrained())) << "seed " << seed;
+    EXPECT_GT(outcome.accepted(), 6) << "seed " << seed;
+  }
+}
+
 TEST(Scheduling, AnAbortedJobGivesBackItsMemory) {
   Rig rig(self_draft("llama", 3));
   const JobId id = rig.engine().submit(job_of(100));

@@ -108,6 +108,8 @@ class BlockDrafter::Round final : public DraftRound {
     return score_rows(drafter_.tables_.by_target_token(scratch_, scores));
   }
 
+  Matrix scores_by_depth() const override { return drafter_.transition_ ? Matrix() : logits_; }
+
   std::vector<float> confidences() override {
     if (!drafter_.confidence_) return {};
     const Scratch::Scope scope(scratch_);

@@ -153,6 +153,8 @@ class ParallelEagle final : public Eagle3 {
       return score_rows(logits_, rows_.of(nodes));
     }
 
+    Matrix scores_by_depth() const override { return logits_; }
+
    private:
     const ParallelEagle& drafter_;
     Scratch& scratch_;
