@@ -68,7 +68,8 @@ struct CommandLine {
 
   Command command = Command::kCheck;
   bool json = false;
-  std::string input;  // --input: a file of requests, "-" or empty
+  bool probe = false;  // check --probe
+  std::string input;   // --input: a file of requests, "-" or empty
   DeploymentOptions deployment;
   Placement placement;
   ServingOptions serving;

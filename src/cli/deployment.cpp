@@ -136,6 +136,18 @@ void Deployment::load(const CollectiveFactory& join) {
   if (parts.draft.drafter) load_matrices(*parts.draft.weights, *parts.backend, advance);
 }
 
+const Drafter* Deployment::reread_drafter(const Reading& overrides) {
+  Parts& parts = *parts_;
+  DeploymentOptions options = parts.options;
+  options.drafter.overrides = overrides;
+  if (!replan_drafter(options, *parts.target, *parts.checkpoint, parts.draft)) return nullptr;
+  load_vectors(*parts.draft.weights, *parts.backend, [](std::uint64_t) {});
+  return parts.draft.drafter.get();
+}
+
+const ReadingChoices& Deployment::drafter_choices() const { return parts_->draft.choices; }
+const Target& Deployment::target() const { return *parts_->target; }
+
 std::unique_ptr<Engine> Deployment::make_engine() {
   return std::make_unique<Engine>(backend(), *parts_->target, parts_->draft.drafter.get(),
                                   parts_->engine);

@@ -15,6 +15,7 @@
 #include "ops/collective.h"
 #include "ops/matrix.h"
 #include "ops/weight.h"
+#include "pairing/reading.h"
 
 namespace outrider {
 
@@ -30,7 +31,7 @@ struct DrafterRequest {
   CheckpointSource source;  // for kFiles
   std::string method;       // as --speculative-config has it; if empty, the files decide
   std::optional<bool> parallel_drafting;
-  std::vector<int> taps;
+  Reading overrides;
 };
 
 struct DeploymentOptions {
@@ -88,6 +89,12 @@ class Deployment {
   // Downloads and reads the weights, with progress on standard error. No finding may be an error.
   // Several ranks need `join`, which is called before any weight is read.
   void load(const CollectiveFactory& join = {});
+
+  // After load(), while there is no engine: builds the drafter again under other overrides, with
+  // the weights that it has. Null, and no change, if its files do not allow them.
+  const Drafter* reread_drafter(const Reading& overrides);
+  const ReadingChoices& drafter_choices() const;
+  const Target& target() const;
 
   // After load(). Engines share the weights, and only one may step at a time.
   Backend& backend();

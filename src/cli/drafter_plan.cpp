@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "cli/reading_flags.h"
 #include "cli/registry.h"
 #include "drafters/draft_model.h"
 #include "drafters/mtp/mtp.h"
@@ -105,29 +106,25 @@ void make_cheap(Plan& weights) {
   weights.quantize(Quantization::kInt4, Quantization::kInt8);
 }
 
-}  // namespace
-
-DrafterPlan plan_drafter(const DeploymentOptions& options, const Target* target,
-                         const Checkpoint* target_checkpoint, Findings& findings) {
+// `files` are the drafter's own, or the target's for MTP.
+DrafterPlan plan_over(const Checkpoint& files, const DeploymentOptions& options,
+                      const Target& target, const Checkpoint& target_checkpoint,
+                      Findings& findings) {
   using Kind = DrafterRequest::Kind;
   const DrafterRequest& request = options.drafter;
-  DrafterPlan plan;
-  if (request.kind == Kind::kFiles) plan.checkpoint = Checkpoint::open(request.source, findings);
-  const Checkpoint* files =
-      request.kind == Kind::kFiles ? plan.checkpoint.get() : target_checkpoint;
-  if (request.kind == Kind::kNone || files == nullptr || target == nullptr) return plan;
+  DrafterPlan plan{.choices = ReadingChoices(request.overrides)};
 
   // MTP layers that nobody asked for are used if they are sound, and never stop the target.
   Findings unasked;
   const SpeculationOptions& speculation = options.engine.speculation;
-  plan.weights = std::make_unique<Plan>(Plan{files});
+  plan.weights = std::make_unique<Plan>(Plan{&files});
   const Pairing pairing{
       Binder(*plan.weights, request.kind == Kind::kMtpIfPresent ? unasked : findings,
              options.dummy_format),
-      *target, *target_checkpoint, request.taps, speculation.policy == DraftPolicy::kChain};
+      target, target_checkpoint, plan.choices, speculation.policy == DraftPolicy::kChain};
   if (request.kind == Kind::kFiles) {
     plan.drafter = plan_from_files(pairing, request.method, findings);
-  } else if (request.kind == Kind::kMtp || !target->parts().mtp.prefixes.empty()) {
+  } else if (request.kind == Kind::kMtp || !target.parts().mtp.prefixes.empty()) {
     plan.drafter = build_mtp(pairing);
     pairing.binder.finish();
   }
@@ -140,12 +137,47 @@ DrafterPlan plan_drafter(const DeploymentOptions& options, const Target* target,
     findings.add(std::move(finding));
   }
   if (unasked.error_count() > 0) plan.drafter.reset();
+  if (plan.drafter || findings.error_count() == 0) refuse_unused_overrides(plan.choices, findings);
   if (!plan.drafter) return plan;
 
   if (request.kind == Kind::kFiles) check_method(request, plan.drafter->needs(), findings);
   check_length(speculation, *plan.drafter, findings);
   if (!pairing.exact) make_cheap(*plan.weights);
   return plan;
+}
+
+}  // namespace
+
+DrafterPlan plan_drafter(const DeploymentOptions& options, const Target* target,
+                         const Checkpoint* target_checkpoint, Findings& findings) {
+  using Kind = DrafterRequest::Kind;
+  const DrafterRequest& request = options.drafter;
+  std::unique_ptr<Checkpoint> own;
+  if (request.kind == Kind::kFiles) own = Checkpoint::open(request.source, findings);
+  const Checkpoint* files = request.kind == Kind::kFiles ? own.get() : target_checkpoint;
+  DrafterPlan plan;
+  if (request.kind != Kind::kNone && files != nullptr && target != nullptr) {
+    plan = plan_over(*files, options, *target, *target_checkpoint, findings);
+  }
+  plan.checkpoint = std::move(own);
+  return plan;
+}
+
+bool replan_drafter(const DeploymentOptions& options, const Target& target,
+                    const Checkpoint& target_checkpoint, DrafterPlan& plan) {
+  Findings findings;
+  DrafterPlan fresh =
+      plan_over(*plan.weights->checkpoint, options, target, target_checkpoint, findings);
+  if (!fresh.drafter || findings.error_count() > 0) return false;
+  // No reading changes which matrices a drafter asks for.
+  auto& loaded = plan.weights->matrices;
+  OUTRIDER_ASSERT(fresh.weights->matrices.size() == loaded.size());
+  for (std::size_t i = 0; i < loaded.size(); ++i) {
+    fresh.weights->matrices[i].weight = std::move(loaded[i].weight);
+  }
+  fresh.checkpoint = std::move(plan.checkpoint);
+  plan = std::move(fresh);
+  return true;
 }
 
 }  // namespace outrider

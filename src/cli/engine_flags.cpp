@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "cli/flag_values.h"
+#include "cli/reading_flags.h"
 
 namespace outrider {
 namespace {
@@ -10,7 +11,6 @@ using Text = const std::string&;
 
 constexpr int kMaxThreads = 1024;
 constexpr int kMaxSequences = 1 << 16;
-constexpr int kMaxBoundary = 4096;
 constexpr std::int64_t kMaxBytes = std::int64_t{1} << 50;
 
 void read_quantization(Text name, DeploymentOptions& options) {
@@ -55,10 +55,8 @@ void EngineFlags::declare_speculation(const FlagGroup& flags) {
               });
   flags.toggle("--no-suffix-drafts", "Keep suffix matching out of auto",
                speculation_.no_suffix_drafts);
-  flags.value("--drafter-taps", "N,N,...",
-              "The target's states that the drafter reads: 0 is the embedding, n the output of "
-              "the first n layers",
-              [&](Text list) { speculation_.taps = read_counts(list, 0, kMaxBoundary); });
+  declare_reading_flags(flags.under("In place of the drafter's config (see check --probe)"),
+                        speculation_.overrides);
 }
 
 void EngineFlags::declare_model(const FlagGroup& flags) {

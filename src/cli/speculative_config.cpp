@@ -8,6 +8,7 @@
 
 #include "base/json.h"
 #include "cli/quantities.h"
+#include "cli/reading_flags.h"
 
 namespace outrider {
 namespace {
@@ -263,10 +264,12 @@ void apply_speculation_flags(const SpeculationFlags& flags, DeploymentOptions& o
     keys.judge_the_rest();
   }
 
-  options.drafter.taps = flags.taps;
-  if (!flags.taps.empty() && options.drafter.kind != DrafterRequest::Kind::kFiles) {
+  options.drafter.overrides = flags.overrides;
+  if (flags.overrides.taps && options.drafter.kind != DrafterRequest::Kind::kFiles) {
     verdicts.error("", "--drafter-taps", "there is no drafter that reads taps",
                    "name one with --drafter, or remove this flag");
+  } else if (options.drafter.kind == DrafterRequest::Kind::kNone) {
+    refuse_unused_overrides(ReadingChoices(flags.overrides), verdicts);
   }
 }
 

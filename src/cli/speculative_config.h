@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "checkpoint/findings.h"
 #include "cli/deployment.h"
@@ -13,7 +12,7 @@ struct SpeculationFlags {
   std::string drafter;  // --drafter
   DraftPolicy policy = DraftPolicy::kAuto;
   bool no_suffix_drafts = false;
-  std::vector<int> taps;
+  Reading overrides;
 };
 
 // Sets the drafter and the speculation options of `options`, whose model is set already. Ignored

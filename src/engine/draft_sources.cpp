@@ -199,9 +199,9 @@ void DraftSources::check_acceptance(const Sequence& sequence, Token truth) {
   if (++first_drafts_ < kSample || first_drafts_right_ > 1) return;
   log::warning(
       "acceptance is near zero: the drafter's first token was right in {} of {} rounds. Likely "
-      "causes: it was trained for another target or chat template; its taps are off by one (try "
-      "--drafter-taps); its config omits a setting, such as the rotary base; or the weights are "
-      "dummies",
+      "causes: it was trained for another target or chat template; its taps are off by one; its "
+      "config omits a setting, such as the rotary base; or the weights are dummies. `outrider "
+      "check --probe` tries other readings of the config",
       first_drafts_right_, kSample);
 }
 

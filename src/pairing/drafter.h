@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "pairing/reading.h"
 #include "pairing/target.h"
 #include "state/scratch.h"
 #include "state/sequence_state.h"
@@ -109,7 +110,7 @@ struct Pairing {
   Binder binder;  // over the drafter's checkpoint; the target's, for its own MTP layers
   const Target& target;
   const Checkpoint& target_checkpoint;
-  std::vector<int> taps;  // from the command line, in place of the config's
+  ReadingChoices& choices;  // for the settings that a config may give wrongly
   // Its own chain is wanted, exactly as published. Otherwise it may take short cuts, and a block
   // drafter runs the block that it was trained on.
   bool exact;

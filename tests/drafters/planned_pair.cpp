@@ -25,7 +25,8 @@ PlannedPair::PlannedPair(const Checkpoint& target_files, const Checkpoint* draft
   target = plan_target(family, target_binder, DType::kF32);
 
   const Binder binder(drafter_weights, findings, WeightFormat::kBF16);
-  const Pairing pairing{binder, *target, target_files, {}, exact};
+  ReadingChoices choices;
+  const Pairing pairing{binder, *target, target_files, choices, exact};
   if (drafter_files == nullptr) {
     if (!target->parts().mtp.prefixes.empty()) drafter = build_mtp(pairing);
   } else if (const DrafterBuilder build = find_drafter(binder)) {

@@ -240,7 +240,7 @@ def test_acceptance_near_zero_gets_a_warning(pairs, conformance):
     useless = pairs.edit("qwen3.eagle3-narrow")
     dtype, shape, body = useless.tensors["lm_head.weight"]
     useless.tensors["lm_head.weight"] = [dtype, shape, bytes(len(body))]
-    assert "--drafter-taps" in pairs.generate(useless, request=request).stderr.split("near zero")[1]
+    assert "check --probe" in pairs.generate(useless, request=request).stderr.split("near zero")[1]
 
 
 @pytest.mark.parametrize("name", ["qwen3.dflash-zlab", "llama.peagle-flat"])

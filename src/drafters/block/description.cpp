@@ -10,11 +10,10 @@
 #include "base/json.h"
 #include "drafters/block/extensions.h"
 #include "drafters/files/dialect.h"
+#include "drafters/files/readings.h"
 
 namespace outrider {
 namespace {
-
-using Causal = BlockDescription::Causal;
 
 constexpr std::string_view kMuseType = "muse_glimmer_assistant";
 constexpr std::string_view kMuseDefaults = R"({
@@ -76,10 +75,11 @@ BlockDescription describe_common(const Pairing& pairing, std::string dialect, co
           .logit_cap = capped ? read_scale(keys, "final_logit_softcapping") : 0};
 }
 
-void read_block(std::optional<int> usual_rows, bool usually_from_anchor,
+void read_block(const Pairing& pairing, std::optional<int> usual_rows, bool usually_from_anchor,
                 BlockDescription& description) {
   const Config& keys = description.keys;
-  description.drafts_from_anchor = keys.flag("sample_from_anchor").value_or(usually_from_anchor);
+  description.drafts_from_anchor = pairing.choices.choose_either(
+      &Reading::sample_from_anchor, keys.flag("sample_from_anchor").value_or(usually_from_anchor));
   const int rows = keys.count("block_size", usual_rows);
   const int drafts = description.drafts_from_anchor ? rows : rows - 1;
   if (drafts >= 1 && drafts <= kMaxDraftDepth) {
@@ -92,10 +92,10 @@ void read_block(std::optional<int> usual_rows, bool usually_from_anchor,
   }
 }
 
-Causal read_causal(const Config& keys) {
+Causality read_causal(const Config& keys) {
   const std::optional<bool> causal = keys.flag(keys.has("is_causal") ? "is_causal" : "causal");
-  if (!causal) return Causal::kSliding;
-  return *causal ? Causal::kAll : Causal::kNone;
+  if (!causal) return Causality::kSliding;
+  return *causal ? Causality::kAll : Causality::kNone;
 }
 
 // Spread evenly over the target, as z-lab's training code places them.
@@ -116,19 +116,23 @@ BlockDescription describe_speculators(const Pairing& pairing, const Config& laye
       describe_common(pairing, "speculators", root, layers,
                       read_taps(pairing, root, "aux_hidden_state_layer_ids", 0));
   const bool non_causal = root.flag("sliding_window_non_causal").value_or(type != "dspark");
-  description.causal = non_causal ? Causal::kNone : Causal::kSliding;
-  read_block(8, false, description);
+  description.causal = non_causal ? Causality::kNone : Causality::kSliding;
+  read_block(pairing, 8, false, description);
   read_extensions(pairing.binder,
                   {.selector = type == "dflash2", .markov_rank = type == "dspark" ? 256 : 0},
                   description);
 
+  // The stated length goes with the config's own row layout.
+  if (description.drafts_from_anchor != root.flag("sample_from_anchor").value_or(false)) {
+    return description;
+  }
   const Config proposal = speculators_proposal(root);
   const std::optional<int> stated = read_length(proposal, "speculative_tokens");
   if (stated && description.draft_tokens && stated != description.draft_tokens) {
     proposal.report(Severity::kWarning, "speculative_tokens",
                     fmt::format("it is {}, but block_size and sample_from_anchor ({}) imply {}",
                                 *stated, description.drafts_from_anchor, *description.draft_tokens),
-                    "if few drafts are accepted, set sample_from_anchor as it was in training");
+                    "`outrider check --probe` shows how sample_from_anchor was set in training");
   }
   if (stated) description.draft_tokens = stated;
   return description;
@@ -143,7 +147,7 @@ BlockDescription describe_muse(const Pairing& pairing) {
       pairing, "Muse", keys, keys, read_taps(pairing, keys, "target_layer_ids", 1), true);
   description.fuser = "encoder.fc";
   description.fuser_norm = "encoder.output_norm_enc";
-  read_block(std::nullopt, false, description);
+  read_block(pairing, std::nullopt, false, description);
   return description;
 }
 
@@ -159,9 +163,27 @@ BlockDescription describe_flat(const Pairing& pairing, const Config& keys, bool 
   }
   description.tables = {.embedding = deepspec, .head = deepspec};
   description.causal = read_causal(keys);
-  read_block(deepspec ? std::nullopt : std::optional(16), deepspec, description);
+  read_block(pairing, deepspec ? std::nullopt : std::optional(16), deepspec, description);
   read_extensions(pairing.binder, {.selector = architecture_of(keys) == "DFlash2DraftModel"},
                   description);
+  return description;
+}
+
+BlockDescription choose_reading(const Pairing& pairing, BlockDescription description) {
+  offer_shifted_taps(pairing, description.target.taps.boundaries);
+  choose_rotary_base(pairing, *description.stack.attention.rope);
+
+  // Unless only some layers slide, kSliding is one of the other two.
+  const auto full = std::ranges::count(description.stack.windows, 0);
+  const bool mixed = full > 0 && full < description.stack.depth();
+  description.causal = pairing.choices.choose(&Reading::causal, description.causal);
+  if (!mixed && description.causal == Causality::kSliding) {
+    description.causal = full > 0 ? Causality::kNone : Causality::kAll;
+  }
+  for (const Causality other : {Causality::kNone, Causality::kSliding, Causality::kAll}) {
+    if (other == description.causal || (other == Causality::kSliding && !mixed)) continue;
+    pairing.choices.offer(&Reading::causal, other);
+  }
   return description;
 }
 
@@ -188,13 +210,16 @@ std::optional<BlockDescription> describe_block_drafter(const Pairing& pairing) {
   }
   if (speculators_type(root)) {
     const std::optional<Config> layers = speculators_layers(root);
-    return layers ? std::optional(describe_speculators(pairing, *layers)) : std::nullopt;
+    if (!layers) return std::nullopt;
+    return choose_reading(pairing, describe_speculators(pairing, *layers));
   }
   const std::optional<std::string> type = root.text("model_type");
-  if (type == kMuseType) return describe_muse(pairing);
+  if (type == kMuseType) return choose_reading(pairing, describe_muse(pairing));
   const bool z_lab = std::ranges::count(kZLabArchitectures, architecture_of(root)) > 0;
   const bool deepspec = std::ranges::count(kDeepSpecArchitectures, architecture_of(root)) > 0;
-  if (type == "qwen3" && (z_lab || deepspec)) return describe_flat(pairing, keys, deepspec);
+  if (type == "qwen3" && (z_lab || deepspec)) {
+    return choose_reading(pairing, describe_flat(pairing, keys, deepspec));
+  }
   root.refuse_if(true, type == "qwen3" ? "architectures" : "model_type");
   return std::nullopt;
 }

@@ -34,8 +34,6 @@ enum class ConfidenceInput : std::uint8_t { kNone, kHidden, kHiddenAndToken };
 
 // A DFlash, a DFlash2 or a DSpark, in no dialect's terms.
 struct BlockDescription {
-  enum class Causal : std::uint8_t { kNone, kSliding, kAll };
-
   std::string dialect;
   Config keys;  // where the dialect keeps its own
   StackSettings stack;
@@ -44,7 +42,7 @@ struct BlockDescription {
   std::string_view fuser = "fc";
   std::string_view fuser_norm = "hidden_norm";
 
-  Causal causal = Causal::kNone;
+  Causality causal = Causality::kNone;
   bool drafts_from_anchor = false;  // else the first draft is read from the first mask's row
   int trained_drafts = kUnknownSize;
   std::optional<int> draft_tokens;
@@ -57,7 +55,7 @@ struct BlockDescription {
   ConfidenceInput confidence = ConfidenceInput::kNone;
 
   bool is_causal(int layer) const {
-    return causal == Causal::kAll || (causal == Causal::kSliding && stack.windows[layer] > 0);
+    return causal == Causality::kAll || (causal == Causality::kSliding && stack.windows[layer] > 0);
   }
 };
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "drafters/files/dialect.h"
+#include "drafters/files/readings.h"
 
 namespace outrider {
 namespace {
@@ -86,7 +87,7 @@ Eagle3Description describe_deepspec(const Pairing& pairing) {
 TapClaim read_flat_taps(const Pairing& pairing) {
   const Config root = pairing.binder.config();
   const Config nested = root.section("eagle_config");
-  if (root.has(kTapsKey) || !nested.has(kTapsKey) || !pairing.taps.empty()) {
+  if (root.has(kTapsKey) || !nested.has(kTapsKey) || pairing.choices.overrides().taps) {
     return read_taps(pairing, root, kTapsKey, 0);
   }
   const std::vector<int> ids = nested.integers(kTapsKey);
@@ -116,6 +117,18 @@ Eagle3Description describe_flat(const Pairing& pairing) {
   return description;
 }
 
+Eagle3Description choose_reading(const Pairing& pairing, Eagle3Description description) {
+  ReadingChoices& choices = pairing.choices;
+  offer_shifted_taps(pairing, description.target.taps.boundaries);
+  description.norm_before_residual =
+      choices.choose_either(&Reading::norm_before_residual, description.norm_before_residual);
+  if (!description.target.mask_token) {  // P-EAGLE feeds nothing back
+    description.norm_output = choices.choose_either(&Reading::norm_output, description.norm_output);
+  }
+  choose_rotary_base(pairing, *description.stack.attention.rope);
+  return description;
+}
+
 }  // namespace
 
 // Each sign is enough, so that files which lack a tensor are still told what they lack.
@@ -140,9 +153,9 @@ std::optional<Eagle3Description> describe_eagle3(const Pairing& pairing) {
     keys.refuse_if(true, "use_aux_hidden_state");
     return std::nullopt;
   }
-  if (speculators) return describe_speculators(pairing, *layers);
-  return architecture_of(root) == kDeepSpecArchitecture ? describe_deepspec(pairing)
-                                                        : describe_flat(pairing);
+  if (speculators) return choose_reading(pairing, describe_speculators(pairing, *layers));
+  const bool deepspec = architecture_of(root) == kDeepSpecArchitecture;
+  return choose_reading(pairing, deepspec ? describe_deepspec(pairing) : describe_flat(pairing));
 }
 
 }  // namespace outrider

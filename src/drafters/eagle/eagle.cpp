@@ -1,6 +1,7 @@
 // EAGLE, and EAGLE-2, which is the same weights with a tree.
 #include "drafters/eagle/layers.h"
 #include "drafters/files/dialect.h"
+#include "drafters/files/readings.h"
 #include "drafters/tables.h"
 
 namespace outrider {
@@ -46,6 +47,7 @@ std::unique_ptr<Drafter> build_eagle(const Pairing& pairing) {
   const Config root = binder.config();
   StackSettings stack = read_stack(root, binder, {});
   stack.attention.qkv_bias |= root.flag("qkv_bias").value_or(false);
+  choose_rotary_base(pairing, *stack.attention.rope);
 
   const int last = pairing.target.depth();
   require_final_tap(pairing, "EAGLE");
@@ -61,7 +63,7 @@ std::unique_ptr<Drafter> build_eagle(const Pairing& pairing) {
   ChainParts parts{.needs = {.method = "eagle",
                              .dialect = "yuhuili",
                              .kind = "EAGLE",
-                             .taps = {{last, Tap::View::kFinalNormed}},
+                             .taps = {choose_final_tap(pairing, true)},
                              .borrowed = tables.borrowed()},
                    .layout = StateLayout(pairing.target.layout().cache_type()),
                    .state_width = stack.width};

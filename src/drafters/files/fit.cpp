@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "drafters/files/named_target.h"
+#include "drafters/files/readings.h"
 
 namespace outrider {
 namespace {
@@ -120,7 +121,9 @@ void check_mask_token(const Claim& mask, int vocabulary) {
 }  // namespace
 
 TapClaim read_taps(const Pairing& pairing, const Config& config, std::string_view key, int shift) {
-  if (!pairing.taps.empty()) return {pairing.binder.config(), kTapsFlag, pairing.taps};
+  if (const auto& given = pairing.choices.overrides().taps) {
+    return {pairing.binder.config(), kTapsFlag, *given};
+  }
   TapClaim claim{config, key, config.integers(key)};
   for (int& boundary : claim.boundaries) boundary = std::min(boundary, kMaxSize) + shift;
   return claim;
@@ -128,7 +131,7 @@ TapClaim read_taps(const Pairing& pairing, const Config& config, std::string_vie
 
 void require_final_tap(const Pairing& pairing, std::string_view kind) {
   const int last = pairing.target.depth();
-  if (pairing.taps.empty() || pairing.taps == std::vector{last}) return;
+  if (pairing.choices.choose(&Reading::taps, std::vector{last}) == std::vector{last}) return;
   pairing.binder.config().error(kTapsFlag,
                                 fmt::format("{} reads only the final state, tap {}", kind, last),
                                 "leave the flag out");
@@ -177,6 +180,11 @@ Fit fit_target(const Pairing& pairing, const TargetClaims& claims, std::string_v
           .mask_token = claims.mask_token ? claims.mask_token->value : 0};
   if (!well_formed) return fit;
   for (const int boundary : boundaries) fit.taps.push_back({boundary, view});
+  // Trainers that read transformers' hidden_states get the last one normed.
+  if (!claims.taps.key.empty() && view == Tap::View::kContracted &&
+      boundaries.back() == pairing.target.depth()) {
+    fit.taps.back() = choose_final_tap(pairing, false);
+  }
   return fit;
 }
 

@@ -13,7 +13,7 @@ namespace outrider {
 // Boundaries, and the key or flag that gave them.
 struct TapClaim {
   Config config;
-  std::string_view key;
+  std::string_view key;  // empty if the kind of drafter fixes them
   std::vector<int> boundaries;
 };
 

@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "drafters/files/readings.h"
 #include "drafters/mtp/predictor_ends.h"
 
 namespace outrider {
@@ -17,6 +18,13 @@ namespace {
 struct Stage {
   PredictorEnds ends;
   Layer layer;
+  bool hands_on_normed;
+
+  // Leaves in `stream` what the next stage reads.
+  void forward(const Pass& pass, Matrix stream) const {
+    layer.forward(pass, stream);
+    if (hands_on_normed) ends.norm_output(pass.backend(), stream);
+  }
 };
 
 // The rows of one stage's pass, each with the state that it reads.
@@ -99,12 +107,12 @@ class Round final : public DraftRound {
     const Stage& stage = stages_[d];
     const Pass pass(scratch_, rows.step);
     const Matrix stream = rows.input(pass, stage);
-    stage.layer.forward(pass, stream);
+    stage.forward(pass, stream);
     pass.backend().assign(unused_outputs_.row_range(0, stream.rows), stream);
     unused_outputs_ = unused_outputs_.row_range(stream.rows, unused_outputs_.rows - stream.rows);
 
     const Matrix outputs = scratch_.gather(stream, node_rows);
-    stage.ends.norm_output(pass.backend(), outputs);
+    if (!stage.hands_on_normed) stage.ends.norm_output(pass.backend(), outputs);
     const auto logits = score_rows(stage.ends.logits(scratch_, outputs));
     auto next = logits.begin();
     for (std::size_t i = 0; i < nodes.size(); ++i) {
@@ -191,7 +199,7 @@ class StaggeredDrafter final : public Drafter {
       stages_[d].layer.store(pass, stream);
       return outputs;
     }
-    stages_[d].layer.forward(pass, stream);
+    stages_[d].forward(pass, stream);
     for (int r = 0; r < stream.rows; ++r) outputs[indices[r]] = stream.row(r);
     return outputs;
   }
@@ -206,11 +214,13 @@ class StaggeredDrafter final : public Drafter {
 std::unique_ptr<Drafter> make_staggered_drafter(const Pairing& pairing, DrafterNeeds needs,
                                                 StateLayout layout,
                                                 std::vector<Predictor> predictors) {
+  const bool normed = pairing.choices.choose_either(&Reading::norm_output, false);
   std::vector<Stage> stages;
   for (Predictor& predictor : predictors) {
-    stages.push_back({PredictorEnds(pairing, predictor), std::move(predictor.layers.front())});
+    stages.push_back(
+        {PredictorEnds(pairing, predictor), std::move(predictor.layers.front()), normed});
   }
-  needs.taps = {{pairing.target.depth()}};
+  needs.taps = {choose_final_tap(pairing, false)};
   needs.borrowed = stages.front().ends.borrowed();
   needs.draft_tokens = needs.trained_depth = needs.max_depth = static_cast<int>(stages.size());
   return std::make_unique<StaggeredDrafter>(std::move(needs), std::move(layout), std::move(stages));
