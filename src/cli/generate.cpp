@@ -9,7 +9,7 @@
 #include "base/stopwatch.h"
 #include "cli/checked_model.h"
 #include "cli/commands.h"
-#include "cli/line_reader.h"
+#include "cli/prompt_file.h"
 #include "cli/quantities.h"
 #include "cli/reply_json.h"
 #include "cli/request_body.h"
@@ -36,7 +36,7 @@ Request read_with_flags(const CommandLine& line, const ServedModel& model, Json 
 // Runs the requests of a file together and writes their replies in order, holding few at a time.
 class FileRun {
  public:
-  FileRun(const CommandLine& line, const ServedModel& model, Engine& engine, LineReader& file)
+  FileRun(const CommandLine& line, const ServedModel& model, Engine& engine, PromptFile& file)
       : line_(line), model_(model), engine_(engine), file_(file) {}
 
   ExitStatus run() {
@@ -54,7 +54,7 @@ class FileRun {
 
  private:
   struct Entry {
-    std::int64_t number;
+    PromptFile::Record place;                 // without its text
     std::unique_ptr<RunningRequest> running;  // null if the line is at fault
     std::string fault;
 
@@ -68,12 +68,13 @@ class FileRun {
     int unfinished = 0;
     for (const Entry& entry : queue_) unfinished += entry.unfinished();
     while (unfinished < limit && std::ssize(queue_) < limit * kBacklogPerSequence) {
-      const auto text = queue_.empty() ? file_.next() : file_.next_if_ready();
-      if (!text) return;
-      Entry& entry = queue_.emplace_back(Entry{.number = text->number});
+      const auto record = queue_.empty() ? file_.next() : file_.next_if_ready();
+      if (!record) return;
+      Entry& entry = queue_.emplace_back(Entry{{{.number = record->number}, record->item}});
       try {
         entry.running = std::make_unique<RunningRequest>(
-            engine_, read_with_flags(line_, model_, parse_request_line(*text)));
+            engine_,
+            read_with_flags(line_, model_, file_.body_of(*record, model_.codec().chat != nullptr)));
       } catch (const Error& error) {
         entry.fault = error.what();
       }
@@ -85,8 +86,8 @@ class FileRun {
     const std::string fault = entry.running ? entry.running->fault() : entry.fault;
     if (!fault.empty()) {
       failed_ = true;
-      log::error("{}", at_line(file_, entry.number, fault));
-      const Json error = {{"error", {{"message", fault}, {"line", entry.number}}}};
+      log::error("{}", file_.at(entry.place, fault));
+      const Json error = {{"error", {{"message", fault}, {"line", entry.place.number}}}};
       if (line_.json) out_.write(dump_json(error) + "\n");
       return;
     }
@@ -101,7 +102,7 @@ class FileRun {
   const CommandLine& line_;
   const ServedModel& model_;
   Engine& engine_;
-  LineReader& file_;
+  PromptFile& file_;
   const Terminal out_{stdout};
   std::deque<Entry> queue_;
   std::int64_t answered_ = 0;
@@ -112,7 +113,7 @@ class FileRun {
 ExitStatus answer_file(const CommandLine& line) {
   CheckedModel model(line);
   const ServedModel& served = model.require_sound();
-  LineReader file(line.input);
+  PromptFile file(line.input, PromptFile::PlainText::kIfNamed);
   model.load();
   return FileRun(line, served, *model.deployment().make_engine(), file).run();
 }

@@ -2,9 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "cli/text_decoder.h"
 
 namespace outrider {
 
@@ -31,6 +34,15 @@ class LineReader {
   // Nothing, too, if the writer has not finished a line yet.
   std::optional<Line> next_if_ready() { return read(/*wait=*/false); }
 
+  // Before the first line is read: the file's start, with a line that is not blank if it is near.
+  std::string_view head();
+
+  // Before the first line is read: lines end elsewhere than at a newline. `find_end` is given all
+  // the text in turn, and returns the index of the first character that ends one, or npos. A line's
+  // number is then that of its first character that is not blank.
+  using Splitter = std::function<std::size_t(std::string_view)>;
+  void split_with(Splitter find_end) { find_end_ = std::move(find_end); }
+
   const std::string& name() const { return name_; }
 
  private:
@@ -41,8 +53,11 @@ class LineReader {
   std::string name_;
   std::size_t max_line_bytes_;
   int descriptor_;
-  bool ended_ = false;
-  std::string chunk_;  // read from the file, and taken up to `taken_`
+  TextDecoder decoder_;
+  Splitter find_end_ = [](std::string_view text) { return text.find('\n'); };
+  bool ended_ = false;         // all that is left is in `chunk_`
+  std::int64_t newlines_ = 0;  // among what was taken
+  std::string chunk_;          // read from the file, and taken up to `taken_`
   std::size_t taken_ = 0;
   Line line_{.number = 1};  // the one that is being put together
 };

@@ -1,9 +1,6 @@
 #include "cli/request_body.h"
 
-#include "base/error.h"
 #include "base/json.h"
-#include "base/progress.h"
-#include "cli/quantities.h"
 #include "text/utf8.h"
 
 namespace outrider {
@@ -21,20 +18,6 @@ void add_system_message(const std::string& text, Json& body) {
 
 Json chat_message(std::string_view role, std::string_view content) {
   return {{"role", role}, {"content", utf8::repaired(content)}};
-}
-
-Json parse_request_line(const LineReader::Line& line) {
-  if (line.too_long) fail("the line is longer than {}", format_bytes(kMaxLineBytes));
-  Json body = parse_json(line.text, "the request");
-  if (!body.is_object()) {
-    fail("expected an object with `prompt` or `messages` on each line, found a JSON {}",
-         body.type_name());
-  }
-  return body;
-}
-
-std::string at_line(const LineReader& file, std::int64_t number, std::string_view message) {
-  return fmt::format("{}, line {}: {}", file.name(), number, message);
 }
 
 void apply_request_flags(const RequestFlags& flags, FlagPriority priority, Json& body) {

@@ -76,7 +76,8 @@ def test_a_file_saved_on_windows_works_as_a_clean_one(outrider, llama, tmp_path)
     assert [reply["token_ids"] for reply in found] == [reply["token_ids"] for reply in expected]
 
     file.write_bytes(as_lines(requests).encode("utf-16"))
-    assert "UTF-16" in run(outrider, "generate", llama, "--input", file, status=1).stderr
+    found = replies_in(run(outrider, "generate", llama, "--input", file, "--json"))
+    assert [reply["token_ids"] for reply in found] == [reply["token_ids"] for reply in expected]
 
 
 def test_a_missing_request_file_is_named_before_loading(outrider, llama, tmp_path):

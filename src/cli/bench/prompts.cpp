@@ -1,5 +1,9 @@
 #include "cli/bench/prompts.h"
 
+#include "base/json.h"
+#include "base/log.h"
+#include "cli/prompt_file.h"
+
 namespace outrider {
 namespace {
 
@@ -44,8 +48,42 @@ def invoice_amount(lines, tax_rate, discount=0.0):
 };
 // NOLINTEND(bugprone-suspicious-missing-comma)
 
+constexpr const char* kCategories[] = {"maths", "code", "chat", "editing"};
+
+std::string category_of(const Json& body) {
+  const auto found = body.find("category");
+  if (found == body.end() || found->is_null()) return "";
+  return found->is_string() ? found->get<std::string>() : dump_json(*found);
+}
+
 }  // namespace
 
-std::span<const std::string_view> built_in_prompts() { return kPrompts; }
+void for_each_prompt(const std::string& path, bool chats, std::optional<std::int64_t> most,
+                     FunctionRef<void(Json& body, const std::string& category)> visit) {
+  std::int64_t count = 0;
+  if (path.empty()) {
+    for (; count != most && count < std::ssize(kPrompts); ++count) {
+      Json body = body_for_turn(kPrompts[count], chats);
+      body["temperature"] = 0;
+      visit(body, kCategories[count % std::size(kCategories)]);
+    }
+    return;
+  }
+  PromptFile file(path, PromptFile::PlainText::kAnywhere);
+  while (count != most) {
+    const auto record = file.next();
+    if (!record) break;
+    try {
+      Json body = file.body_of(*record, chats);
+      visit(body, category_of(body));
+      ++count;
+    } catch (const EmptyConversation& error) {
+      log::warning("{}; skipped", file.at(*record, error.what()));
+    } catch (const Error& error) {
+      fail("{}", file.at(*record, error.what()));
+    }
+  }
+  if (count == 0) fail("{}: expected prompts, found none", file.name());
+}
 
 }  // namespace outrider

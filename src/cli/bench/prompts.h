@@ -1,11 +1,20 @@
 #pragma once
 
-#include <span>
-#include <string_view>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/function_ref.h"
+#include "base/json_fwd.h"
 
 namespace outrider {
 
-// Maths, code, chat and editing in turn, so that the first few are a fair mix too.
-std::span<const std::string_view> built_in_prompts();
+// Calls `visit` with the request body and the category, if any, of each of the first `most` prompts
+// in the file at `path`, holding one at a time. `chats` says that the model has a chat template.
+// With no path, the prompts are built in and greedy: maths, code, chat and editing in turn, so that
+// the first few are a fair mix too.
+// Throws an Error if there is no prompt. One about a prompt, even from `visit`, names its line.
+void for_each_prompt(const std::string& path, bool chats, std::optional<std::int64_t> most,
+                     FunctionRef<void(Json& body, const std::string& category)> visit);
 
 }  // namespace outrider

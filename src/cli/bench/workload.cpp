@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "cli/bench/prompts.h"
-#include "cli/line_reader.h"
 #include "cli/request_body.h"
 
 namespace outrider {
@@ -19,37 +18,16 @@ Json fixed_length_body(const std::vector<Token>& prompt, int max_tokens) {
   return {{"prompt", prompt}, {"temperature", 0}, {"max_tokens", max_tokens}, {"ignore_eos", true}};
 }
 
-std::vector<Json> bodies_from_file(const CommandLine& line, const ServedModel& model) {
-  LineReader file(line.input);
+std::vector<Json> written_bodies(const CommandLine& line, const ServedModel& model) {
   std::vector<Json> bodies;
-  while (std::ssize(bodies) != line.bench.prompt_count) {
-    const auto text = file.next();
-    if (!text) break;
-    try {
-      Json body = parse_request_line(*text);
-      apply_request_flags(line.request, FlagPriority::kOverride, body);
-      apply_request_flags({.max_tokens = kAnswerTokens}, FlagPriority::kDefault, body);
-      read_request(model, body);
-      bodies.push_back(std::move(body));
-    } catch (const Error& error) {
-      fail("{}", at_line(file, text->number, error.what()));
-    }
-  }
-  if (bodies.empty()) fail("{}: expected a request on each line, found none", file.name());
-  return bodies;
-}
-
-std::vector<Json> built_in_bodies(const ServedModel& model) {
-  std::vector<Json> bodies;
-  for (const std::string_view prompt : built_in_prompts()) {
-    Json body = {{"temperature", 0}, {"max_tokens", kAnswerTokens}};
-    if (model.codec().chat) {
-      body["messages"] = Json::array({chat_message("user", prompt)});
-    } else {
-      body["prompt"] = prompt;
-    }
-    bodies.push_back(std::move(body));
-  }
+  for_each_prompt(line.input, model.codec().chat != nullptr, line.bench.prompt_count,
+                  [&](Json& body, const std::string& /*category*/) {
+                    apply_request_flags(line.request, FlagPriority::kOverride, body);
+                    apply_request_flags({.max_tokens = kAnswerTokens}, FlagPriority::kDefault,
+                                        body);
+                    read_request(model, body);
+                    bodies.push_back(std::move(body));
+                  });
   return bodies;
 }
 
@@ -74,13 +52,13 @@ Workload::Workload(const CommandLine& line, const ServedModel& model) : model_(m
   std::vector<Json> distinct;
   if (!line.input.empty()) {
     source_ = line.input;
-    distinct = bodies_from_file(line, model);
+    distinct = written_bodies(line, model);
   } else if (line.bench.prompt_tokens || !model.codec().tokenizer) {
     source_ = "random tokens";
     distinct = random_bodies(line.bench, model);
   } else {
     source_ = "built-in";
-    distinct = built_in_bodies(model);
+    distinct = written_bodies(line, model);
   }
 
   const int available = static_cast<int>(distinct.size());

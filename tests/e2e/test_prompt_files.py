@@ -1,0 +1,84 @@
+"""Prompt files as people have them."""
+
+import json
+
+import pytest
+from commands import as_lines, generate, replies_in, run
+
+TURNS = ["[INST] Why, {friend}?", 'Say "\\" ], \U0001f600 in Español']
+SHAREGPT = [
+    {"id": "x", "conversations": [{"from": "human", "value": turn}, {"from": "gpt", "value": "]"}]}
+    for turn in TURNS
+]
+FILES = {
+    "turns.jsonl": as_lines({"turns": [turn, "More"], "category": "qa"} for turn in TURNS),
+    "questions.jsonl": as_lines({"question": turn} for turn in TURNS),
+    "sharegpt.jsonl": as_lines(SHAREGPT),
+    "sharegpt.json": json.dumps(SHAREGPT, indent=1),
+    "one-line.json": json.dumps(SHAREGPT),
+    "strings.json": json.dumps(TURNS, ensure_ascii=False),
+    "indented.json": "\n".join(json.dumps(row, indent=1) for row in SHAREGPT),
+    "plain.txt": "\n\n".join(TURNS),
+}
+
+
+@pytest.fixture(scope="module")
+def chat(checkpoints):
+    """A model and the flags that make it answer briefly, in a chat."""
+    template = "{% for m in messages %}{{ m.role }}: {{ m.content }};{% endfor %}"
+    return [checkpoints / "llama", "--chat-template", template, "--max-tokens", 1]
+
+
+def prompts_in(replies):
+    return [reply["prompt_token_ids"] for reply in replies]
+
+
+def bench(program, chat, file, *flags, **options):
+    return run(program, "bench", *chat, "--parts", "plain", "--input", file, *flags, **options)
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-be"])
+def test_every_format_gives_the_same_prompts(outrider, chat, tmp_path, name, encoding):
+    requests = [{"messages": [{"role": "user", "content": turn}]} for turn in TURNS]
+    expected = prompts_in(generate(outrider, chat[0], requests, *chat[1:]))
+    file = tmp_path / name
+    file.write_bytes(("\ufeff" + FILES[name].replace("\n", "\r\n")).encode(encoding))
+    done = run(outrider, "generate", *chat, "--input", file, "--json")
+    assert prompts_in(replies_in(done)) == expected
+
+
+def test_plain_text_may_come_from_a_pipe(outrider, chat):
+    done = bench(outrider, chat, "-", "--json", stdin=FILES["plain.txt"])
+    assert json.loads(done.stdout)["plain"]["requests"] == 2
+
+
+def test_an_array_may_be_longer_than_a_line_may(outrider, chat):
+    rows = json.dumps([{"prompt": [7], "padding": "x" * 2**20}] * 65)
+    done = bench(outrider, chat, "-", "--json", stdin=rows)
+    assert json.loads(done.stdout)["plain"]["requests"] == 65
+
+
+def test_an_empty_conversation_is_skipped_with_a_warning(outrider, chat):
+    done = bench(outrider, chat, "-", "--json", stdin=as_lines([{"conversations": []}, *SHAREGPT]))
+    assert json.loads(done.stdout)["plain"]["requests"] == 2
+    assert "line 1" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b'{"turns": ["a"]}\n\n{"turns": ["b"\n', "line 3: the request: invalid JSON"),
+        (b'prompt: "a"\n{"prompt": "b"}\n', "line 1: the request: invalid JSON"),
+        (b'{"turns": ["a"]}\n{"answer": "b"}\n', "line 2: expected `prompt`"),
+        (b'[\n "a",\n\n {\n  "turns": 7\n }\n]', "line 4, item 2: expected a list"),
+        (b'["a", "b"', "never closed"),
+        (b"one\ncaf\xe9\n", "line 2: the text is not UTF-8"),
+        (b"\x1f\x8b\x08\x00\x00", "binary"),
+        (b"\xef\xbb\xbf\r\n[]\r\n", "found none"),
+    ],
+)
+def test_a_fault_is_named_before_loading(outrider, chat, content, words):
+    message = bench(outrider, chat, "-", stdin=content, status=1).stderr
+    assert words in message
+    assert "Loaded" not in message
