@@ -38,35 +38,43 @@ std::string format_bytes(std::uint64_t bytes) {
   return fmt::format("{:.1f} {}", value, kUnits[unit]);
 }
 
-Progress::Progress(std::string label, std::uint64_t total_bytes)
-    : label_(std::move(label)), total_(total_bytes), on_terminal_(can_redraw_standard_error()) {}
+Progress::Progress(std::string label, std::uint64_t total, std::string unit)
+    : label_(std::move(label)),
+      total_(total),
+      unit_(std::move(unit)),
+      on_terminal_(can_redraw_standard_error()) {}
 
 Progress::~Progress() {
   if (on_terminal_ && shown_at_ > 0) std::fputs("\r\x1b[K", stderr);
 }
 
-void Progress::advance(std::uint64_t bytes) {
+void Progress::advance(std::uint64_t count) {
   const std::lock_guard lock(mutex_);
-  advanced_ += bytes;
+  advanced_ += count;
   const double now = clock_.seconds();
   if (now - shown_at_ < (on_terminal_ ? kSecondsBetweenBars : kSecondsBetweenLines)) return;
   shown_at_ = now;
   show(now);
 }
 
-void Progress::skip(std::int64_t bytes) {
+void Progress::skip(std::int64_t count) {
   const std::lock_guard lock(mutex_);
-  skipped_ += bytes;
+  skipped_ += count;
+}
+
+std::string Progress::amount(double count) const {
+  if (unit_.empty()) return format_bytes(static_cast<std::uint64_t>(count));
+  return fmt::format("{:.{}f} {}", count, count < 10 ? 1 : 0, unit_);
 }
 
 void Progress::show(double now) const {
   const std::uint64_t done = std::min(advanced_ + skipped_, total_);
   const double share = static_cast<double>(done) / std::max<double>(total_, 1);
-  const double speed = std::max(static_cast<double>(advanced_) / now, 1.0);
+  const double speed = std::max(static_cast<double>(advanced_), 1.0) / now;
   const auto seconds_left = static_cast<std::uint64_t>(static_cast<double>(total_ - done) / speed);
   const std::string figures = fmt::format(
-      "{:3}% of {}, {}/s, {}:{:02} left", static_cast<int>(100 * share), format_bytes(total_),
-      format_bytes(static_cast<std::uint64_t>(speed)), seconds_left / 60, seconds_left % 60);
+      "{:3}% of {}, {}/s, {}:{:02} left", static_cast<int>(100 * share),
+      amount(static_cast<double>(total_)), amount(speed), seconds_left / 60, seconds_left % 60);
   if (!on_terminal_) {
     log::info("{}: {}", label_, figures);
     return;

@@ -11,25 +11,28 @@ namespace outrider {
 // "251.3 MiB".
 std::string format_bytes(std::uint64_t bytes);
 
-// Shows on standard error how far a long job has got through its bytes: a bar on a terminal, and
+// Shows on standard error how far a long job has got through its work: a bar on a terminal, and
 // elsewhere a log line now and then. A job that ends within a moment shows nothing. Any thread
 // may advance it.
 class Progress {
  public:
-  Progress(std::string label, std::uint64_t total_bytes);
+  // `unit` is what is counted, such as "tokens", if not bytes.
+  Progress(std::string label, std::uint64_t total, std::string unit = "");
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
-  void advance(std::uint64_t bytes);
-  // Moves the count without changing the speed: for bytes done earlier, or (negative) lost.
-  void skip(std::int64_t bytes);
+  void advance(std::uint64_t count);
+  // Moves the count without changing the speed: for work done earlier, or (negative) lost.
+  void skip(std::int64_t count);
 
  private:
+  std::string amount(double count) const;
   void show(double now) const;
 
   const std::string label_;
   const std::uint64_t total_;
+  const std::string unit_;
   const bool on_terminal_;
   const Stopwatch clock_;
 

@@ -25,6 +25,9 @@ class CheckedModel {
   // After require_sound(): reads the weights.
   void load();
 
+  // After require_sound(): what it returned, for use once the weights have been freed.
+  std::unique_ptr<ServedModel> take_served() { return std::move(served_); }
+
  private:
   void check_text_files(const CommandLine& line);
 

@@ -13,7 +13,7 @@
 
 namespace outrider {
 
-enum class Command : std::uint8_t { kGenerate, kChat, kServe, kCheck, kBench };
+enum class Command : std::uint8_t { kGenerate, kChat, kServe, kCheck, kBench, kCompare };
 
 struct Placement {
   bool cuda = false;
@@ -49,7 +49,16 @@ struct BenchParts {
   bool bandwidth = true;
 };
 
+// One of several drafters that `bench` ranks.
+struct Contender {
+  std::string name;
+  std::vector<std::string> flags;  // that choose it on another command line
+  DeploymentOptions deployment;
+  Findings verdicts;
+};
+
 struct BenchFlags {
+  std::vector<Contender> contenders;  // none, or several; then the deployment has no drafter
   BenchParts parts;
   int concurrency = 1;
   std::optional<int> prompt_count;
@@ -58,6 +67,18 @@ struct BenchFlags {
   std::optional<int> context;
   std::vector<int> rows;
   int repeats = 3;
+};
+
+struct CompareFlags {
+  std::optional<int> prompt_count;
+  DeploymentOptions other;  // worked out from what follows, and from the flags of both models
+
+  std::string other_name;
+  std::optional<std::string> other_revision;
+  std::optional<Precision> other_precision;
+  std::vector<std::string> quantizations;  // each --quantization
+  std::optional<std::string> model_quantization;
+  std::optional<std::string> other_quantization;
 };
 
 struct CommandLine {
@@ -70,6 +91,7 @@ struct CommandLine {
   bool json = false;
   bool probe = false;  // check --probe
   std::string input;   // --input: a file of requests, "-" or empty
+  std::string report;  // --report: a page to write, or empty
   DeploymentOptions deployment;
   Placement placement;
   ServingOptions serving;
@@ -77,6 +99,7 @@ struct CommandLine {
   RequestFlags request;
   GenerateFlags generate;
   BenchFlags bench;
+  CompareFlags compare;
 };
 
 // `arguments` follow the program's name. No file is touched.

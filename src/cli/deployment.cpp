@@ -145,6 +145,23 @@ const Drafter* Deployment::reread_drafter(const Reading& overrides) {
   return parts.draft.drafter.get();
 }
 
+void Deployment::replace_drafter(const DeploymentOptions& options) {
+  Parts& parts = *parts_;
+  parts.options.drafter = options.drafter;
+  parts.engine.speculation = parts.options.engine.speculation = options.engine.speculation;
+  parts.draft.drafter.reset();
+  Findings known;
+  parts.draft = plan_drafter(parts.options, parts.target.get(), parts.checkpoint.get(), known);
+  if (known.error_count() > 0) fail("the drafter's files have changed since they were checked");
+  if (!parts.draft.drafter) return;
+  Checkpoint* files = parts.draft.checkpoint.get();
+  if (files != nullptr && !files->source().config_only) files->map_weights();
+  Progress progress("Loading", parts.draft.weights->totals().bytes);
+  const auto advance = [&](std::uint64_t bytes) { progress.advance(bytes); };
+  load_vectors(*parts.draft.weights, *parts.backend, advance);
+  load_matrices(*parts.draft.weights, *parts.backend, advance);
+}
+
 const ReadingChoices& Deployment::drafter_choices() const { return parts_->draft.choices; }
 const Target& Deployment::target() const { return *parts_->target; }
 

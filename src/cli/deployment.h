@@ -96,6 +96,10 @@ class Deployment {
   const ReadingChoices& drafter_choices() const;
   const Target& target() const;
 
+  // After load(), while there is no engine: loads the drafter of `options` in place of this one.
+  // A Deployment of those options has found no error. The context and the cache keep their size.
+  void replace_drafter(const DeploymentOptions& options);
+
   // After load(). Engines share the weights, and only one may step at a time.
   Backend& backend();
   std::unique_ptr<Engine> make_engine();

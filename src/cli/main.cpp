@@ -30,6 +30,7 @@ ExitStatus dispatch(const CommandLine& line) {
       return run_serve(line);
     case Command::kBench:
       return run_bench(line);
+    case Command::kCompare:
     case Command::kCheck:
       break;
   }

@@ -29,7 +29,13 @@ std::vector<Candidate> sample_every_row(Backend& backend, Matrix logits,
     sampler.add_ranking(logits_at(logits, verdict, 0), {}, batch);
     for (int node = 1; node < tree.size(); ++node) {
       if (!tree.note(node).verified) continue;
-      sampler.add_unconstrained_ranking(logits_at(logits, verdict, node), tree.path(node), batch);
+      const std::span<const float> row = logits_at(logits, verdict, node);
+      // A script leaves no chance to sample again.
+      if (!verdict.sequence->job.script.empty() && !sampler.is_stop_token(tree[node].token)) {
+        sampler.add_ranking(row, tree.path(node), batch);
+      } else {
+        sampler.add_unconstrained_ranking(row, tree.path(node), batch);
+      }
     }
   }
   std::vector<Candidate> samples(batch.rankings.size());
@@ -80,6 +86,34 @@ bool walk(std::span<const Candidate> samples, Verdict& verdict) {
   return false;
 }
 
+int drafts_that_would_be_kept(std::span<const Candidate> samples, const Verdict& verdict) {
+  const Sequence& sequence = *verdict.sequence;
+  int kept = 0;
+  for (int node = 0; kept < sequence.tokens_left(); ++kept) {
+    const auto child = sequence.tree.find_child(node, samples[logits_row(verdict, node)].token);
+    if (!child || !sequence.tree.note(*child).verified) break;
+    if (sequence.sampler.is_stop_token(sequence.tree[*child].token)) return kept + 1;
+    node = *child;
+  }
+  return kept;
+}
+
+void follow_script(std::span<const Candidate> samples, Verdict& verdict) {
+  Sequence& sequence = *verdict.sequence;
+  const int kept = drafts_that_would_be_kept(samples, verdict);
+  while (take_token(sequence.job.script[sequence.output_size()], verdict)) continue;
+  if (sequence.update.round) sequence.update.round->accepted = kept;
+}
+
+void download_logits(Backend& backend, Matrix logits, const Verdict& verdict) {
+  JobUpdate& update = verdict.sequence->update;
+  update.logits.resize(update.tokens.size() * logits.cols);
+  for (std::size_t i = 0; i < update.tokens.size(); ++i) {
+    const auto row = logits_at(logits, verdict, i == 0 ? 0 : verdict.path[i - 1]);
+    backend.download(&update.logits[i * row.size()], row.data(), row.size_bytes());
+  }
+}
+
 void add_logprobs(Backend& backend, Matrix logits, std::span<const Verdict> verdicts) {
   std::vector<LogitQuery> queries;
   int most = 0;
@@ -124,7 +158,13 @@ bool settle(Sequence& sequence) {
 void accept(Backend& backend, Matrix logits, std::span<Verdict> verdicts) {
   std::vector<Candidate> samples = sample_every_row(backend, logits, verdicts);
   std::vector<Verdict*> walking;
-  for (Verdict& verdict : verdicts) walking.push_back(&verdict);
+  for (Verdict& verdict : verdicts) {
+    if (verdict.sequence->job.script.empty()) {
+      walking.push_back(&verdict);
+    } else {
+      follow_script(samples, verdict);
+    }
+  }
   while (true) {
     std::vector<Verdict*> masked;
     RankingBatch batch;
@@ -143,6 +183,9 @@ void accept(Backend& backend, Matrix logits, std::span<Verdict> verdicts) {
     walking = std::move(masked);
   }
   add_logprobs(backend, logits, verdicts);
+  for (const Verdict& verdict : verdicts) {
+    if (verdict.sequence->job.keep_logits) download_logits(backend, logits, verdict);
+  }
 }
 
 }  // namespace outrider

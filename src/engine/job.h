@@ -79,6 +79,7 @@ struct JobSummary {
 struct JobUpdate {
   std::vector<PositionLogprobs> prompt_logprobs;  // in the first update; from prompt token 1 on
   std::vector<OutputToken> tokens;
+  std::vector<float> logits;  // with Job::keep_logits: the whole row that led to each token
   std::optional<Round> round;
   std::optional<JobSummary> summary;  // in the last update
 };
@@ -97,6 +98,10 @@ struct Job {
   int priority = 0;        // lower runs first
   int max_draft_depth = std::numeric_limits<int>::max();  // 0 turns speculation off
   bool trace = false;
+  bool keep_logits = false;
+  // If not empty, the output, whatever the model prefers; max_tokens is at most its length. A round
+  // then counts as accepted the drafts that the model would have kept had it been free to choose.
+  std::vector<Token> script;
   // Called on the engine's thread. It must not call the engine.
   std::function<void(JobUpdate)> on_update;
 };
