@@ -7,6 +7,7 @@ set(OUTRIDER_SANITIZERS "" CACHE STRING "A value for -fsanitize, such as address
 
 include(cmake/Compiler.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Cuda.cmake)
 
 outrider_add_folders(src)
 if(OUTRIDER_BUILD_TESTS)

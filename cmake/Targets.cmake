@@ -25,13 +25,22 @@ function(outrider_library name)
 endfunction()
 
 # Makes the test program <name>_test from every source in the current folder.
+# SUITE: a name for its objects, by which other programs can link the same tests.
 function(outrider_test name)
-  cmake_parse_arguments(ARG "" "" "USES;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG "" "SUITE" "USES;PRIVATE" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   list(TRANSFORM ARG_USES PREPEND outrider_)
-  add_executable(${name}_test ${sources})
-  target_compile_options(${name}_test PRIVATE -O0)
-  target_link_libraries(${name}_test PRIVATE
+  if(ARG_SUITE)
+    set(tests ${ARG_SUITE})
+    add_library(${tests} OBJECT ${sources})
+    add_executable(${name}_test)
+    target_link_libraries(${name}_test PRIVATE ${tests})
+  else()
+    set(tests ${name}_test)
+    add_executable(${tests} ${sources})
+  endif()
+  target_compile_options(${tests} PRIVATE -O0)
+  target_link_libraries(${tests} PRIVATE
     ${ARG_USES} ${ARG_PRIVATE} outrider_test_support outrider_warnings
     GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)

@@ -1,1 +1,1 @@
-outrider_test(backend USES backend_fixtures)
+outrider_test(backend SUITE op_suite USES backend_fixtures)

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <type_traits>
+#include <vector>
 
 #include "base/function_ref.h"
 #include "ops/backend.h"
@@ -77,6 +78,9 @@ class Device {
 
   // Returns when all work is done. Throws an Error if any failed.
   void wait();
+
+  // Appends each kernel that is queued to `log`, until this is called with null.
+  void log_launches(std::vector<const KernelInfo*>* log);
 
  private:
   friend class Scratch;

@@ -1,3 +1,3 @@
-outrider_test(weights USES backend_fixtures)
+outrider_test(weights SUITE weights_suite USES backend_fixtures)
 # These tests spend their time on loops over weights.
-target_compile_options(weights_test PRIVATE -O1)
+target_compile_options(weights_suite PRIVATE -O1)

@@ -1,0 +1,12 @@
+if(OUTRIDER_WITH_CUDA)
+  include(Sources.cmake)
+  file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
+  add_library(outrider_backend_cuda STATIC ${cuda_host_sources} ${runtime_sources})
+  outrider_add_cuda_sources(outrider_backend_cuda ${cuda_kernel_sources})
+  target_compile_options(outrider_backend_cuda PRIVATE $<$<CONFIG:Release>:-O2>)
+  # The static runtime opens the driver when it is first called, so the program starts without one.
+  target_link_libraries(outrider_backend_cuda PRIVATE outrider_backend_reference CUDA::cudart_static)
+else()
+  add_library(outrider_backend_cuda STATIC absent/cuda_backend.cpp)
+endif()
+target_link_libraries(outrider_backend_cuda PUBLIC outrider_ops PRIVATE outrider_warnings)

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "base/machine_memory.h"
+#include "ops/backend.h"
+
+struct CUstream_st;
+
+// These functions exist in every build. One without CUDA finds no GPU, and says why.
+namespace outrider {
+
+struct GpuInfo {
+  std::string name;
+  int capability;  // 90 for sm_90
+  int multiprocessors;
+  std::uint64_t shared_bytes;  // the most for one block
+  std::uint64_t memory_bytes;
+  bool unified;  // its memory is the host's
+};
+
+struct GpuList {
+  std::vector<GpuInfo> gpus;  // by ordinal
+  std::string why_none;
+  bool is_fault = false;  // there is a driver, so a GPU was probably meant to work
+};
+
+GpuList find_gpus();
+
+// What weights and state can take. Throws an Error if the GPU cannot be used.
+MachineMemory gpu_memory(int ordinal);
+
+struct CudaOptions {
+  Precision precision = Precision::kBFloat16;
+  int ordinal = 0;
+  bool self_test = true;
+};
+
+// Throws an Error if the GPU cannot be used, or if a kernel fails the self-test.
+std::unique_ptr<Backend> make_cuda_backend(const CudaOptions& options);
+
+// Lets another library put work on a CUDA back end's stream, in order with its ops.
+void on_cuda_stream(Backend& backend, FunctionRef<void(CUstream_st*)> operation);
+
+}  // namespace outrider

@@ -1,0 +1,32 @@
+#include "backend/cuda/cuda_backend.h"
+
+#include "backend/cuda/backend.h"
+#include "backend/cuda/host/options.h"
+#include "backend/cuda/host/runtime.h"
+#include "base/error.h"
+
+namespace outrider {
+
+cuda::CudaBackend::CudaBackend(Precision precision, const DeviceOptions& options)
+    : precision_(precision),
+      device_(options),
+      description_(fmt::format("cuda ({}, sm_{})", find_gpus().gpus.at(options.ordinal).name,
+                               device_.facts().capability)) {}
+
+MachineMemory gpu_memory(int ordinal) {
+  cuda::Gpu gpu(ordinal);
+  // With unified memory, CUDA counts the page cache as used and knows nothing of control groups.
+  if (gpu.info().unified) return machine_memory();
+  return {gpu.info().memory_bytes, gpu.free_bytes()};
+}
+
+std::unique_ptr<Backend> make_cuda_backend(const CudaOptions& options) {
+  return std::make_unique<cuda::CudaBackend>(options.precision,
+                                             cuda::options_from_environment(options.ordinal));
+}
+
+void on_cuda_stream(Backend& backend, FunctionRef<void(CUstream_st*)> operation) {
+  dynamic_cast<cuda::CudaBackend&>(backend).device().enqueue_foreign(operation);
+}
+
+}  // namespace outrider

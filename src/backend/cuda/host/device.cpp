@@ -1,0 +1,199 @@
+#include "backend/cuda/device.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "backend/cuda/host/graph_cache.h"
+#include "backend/cuda/host/options.h"
+#include "backend/cuda/host/pool.h"
+#include "backend/cuda/host/staging.h"
+#include "base/error.h"
+
+namespace outrider::cuda {
+namespace {
+
+constexpr int kOldestCapability = 80;
+constexpr std::size_t kLargestStagedUpload = 1 << 20;
+constexpr std::size_t kMostStagedBytes = 16 << 20;
+
+// The GPU starts on a short batch, and works through it while the host queues a longer one.
+std::size_t batch_limit(int batches_sent) { return std::size_t{16} << std::min(batches_sent, 4); }
+
+}  // namespace
+
+struct Device::Parts {
+  explicit Parts(const DeviceOptions& wanted) : options(wanted) {}
+
+  void send();
+  void drain();
+  void rest();
+  std::byte* take(Pool& from, std::size_t bytes);
+  [[noreturn]] void fail_for_room(std::size_t bytes);
+
+  DeviceOptions options;
+  Gpu gpu{options.ordinal};
+  DeviceFacts facts{gpu.info().multiprocessors, gpu.info().shared_bytes, gpu.info().capability};
+  Pool buffers{gpu, options.pool};
+  Pool workspace{gpu, options.pool};  // apart, so that its addresses repeat from step to step
+  std::vector<std::byte*> scratch;    // blocks of the workspace, oldest first
+  Staging staging{gpu};
+  GraphCache graphs{gpu, options.graphs};
+  Batch batch;
+  int batches_sent = 0;  // since the last wait
+  std::unordered_map<const KernelInfo*, bool> fit_to_overlap;
+  std::vector<const KernelInfo*>* log = nullptr;
+};
+
+void Device::Parts::send() {
+  staging.send();
+  if (batch.size() == 0) return;
+  try {
+    graphs.run(batch, batches_sent++);
+  } catch (const Error&) {
+    batch.clear();
+    throw;
+  }
+  batch.clear();
+}
+
+void Device::Parts::drain() {
+  send();
+  gpu.synchronize();
+}
+
+// After the stream has drained, and no op holds on to what it staged.
+void Device::Parts::rest() {
+  staging.restart();
+  batches_sent = 0;
+  if (options.pool) return;
+  buffers.free_idle_slabs();
+  workspace.free_idle_slabs();
+}
+
+std::byte* Device::Parts::take(Pool& from, std::size_t bytes) {
+  if (std::byte* block = from.take_from_gap(bytes)) return block;
+  if (options.pool && from.idle_bytes() > 0) {  // those slabs have proved too small
+    drain();
+    from.free_idle_slabs();
+  }
+  if (std::byte* block = from.take_from_new_slab(bytes)) return block;
+  drain();
+  buffers.free_idle_slabs();
+  workspace.free_idle_slabs();
+  if (std::byte* block = from.take_from_new_slab(bytes)) return block;
+  fail_for_room(bytes);
+}
+
+void Device::Parts::fail_for_room(std::size_t bytes) {
+  constexpr double kMebibyte = 1 << 20;
+  fail(
+      "GPU {} is out of memory: {:.1f} MiB more were needed, with {:.0f} MiB held by this process "
+      "and {:.0f} MiB free; stop other programs on it, or lower --gpu-memory-utilization",
+      options.ordinal, bytes / kMebibyte,
+      (buffers.held_bytes() + workspace.held_bytes()) / kMebibyte, gpu.free_bytes() / kMebibyte);
+}
+
+Device::Device(const DeviceOptions& options) : parts_(std::make_unique<Parts>(options)) {
+  if (facts().capability < kOldestCapability) {
+    fail("GPU {} ({}) is sm_{}, and the CUDA back end needs sm_{} or later; use --device cpu",
+         options.ordinal, parts_->gpu.info().name, facts().capability, kOldestCapability);
+  }
+}
+
+Device::~Device() {
+  try {
+    parts_->gpu.synchronize();
+  } catch (const Error&) {  // nobody is left to want the results
+  }
+}
+
+const DeviceFacts& Device::facts() const { return parts_->facts; }
+
+Buffer Device::allocate(std::size_t bytes) {
+  Pool& pool = parts_->buffers;
+  return {parts_->take(pool, bytes), [&pool](std::byte* block) { pool.give_back(block); }};
+}
+
+const void* Device::stage_bytes(const void* from_host, std::size_t bytes) {
+  const void* staged = parts_->staging.add(from_host, bytes);
+  if (staged == nullptr) parts_->fail_for_room(bytes);
+  return staged;
+}
+
+void Device::upload(void* to, const void* from_host, std::size_t bytes) {
+  if (bytes == 0) return;
+  if (bytes > kLargestStagedUpload) {
+    parts_->send();
+    parts_->gpu.copy_to_device(to, from_host, bytes);
+    return wait();
+  }
+  if (parts_->staging.used_bytes() > kMostStagedBytes) wait();
+  copy(to, stage_bytes(from_host, bytes), bytes);
+}
+
+void Device::download(void* to_host, const void* from, std::size_t bytes) {
+  if (bytes == 0) return;
+  parts_->send();
+  parts_->gpu.copy_to_host(to_host, from, bytes);
+  wait();
+}
+
+void Device::enqueue(const KernelInfo& kernel, const void* parameters, Grid grid,
+                     std::size_t shared_bytes) {
+  if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
+  Parts& parts = *parts_;
+  if (grid.y > kMaxGridYZ || grid.z > kMaxGridYZ || shared_bytes > parts.facts.shared_bytes) {
+    fail(
+        "the kernel {} cannot run these shapes, which need a grid of {} by {} by {} and {} bytes "
+        "of shared memory; use --device cpu",
+        kernel.name, grid.x, grid.y, grid.z, shared_bytes);
+  }
+  auto known = parts.fit_to_overlap.find(&kernel);
+  if (known == parts.fit_to_overlap.end()) {
+    known = parts.fit_to_overlap.emplace(&kernel, parts.gpu.prepare(kernel)).first;
+  }
+  // What comes before a batch may be a copy or a foreign kernel, so its first launch waits fully.
+  const bool overlaps = parts.options.overlap && known->second && parts.batch.size() > 0;
+  parts.batch.add({&kernel, grid, shared_bytes, overlaps, parameters});
+  if (parts.log != nullptr) parts.log->push_back(&kernel);
+
+  if (parts.options.queue) {
+    if (parts.batch.size() == batch_limit(parts.batches_sent)) parts.send();
+    return;
+  }
+  try {
+    parts.drain();
+  } catch (const Error& error) {
+    fail("the kernel {}: {}", kernel.name, error.what());
+  }
+}
+
+void Device::enqueue_foreign(FunctionRef<void(CUstream_st*)> operation) {
+  parts_->send();
+  operation(parts_->gpu.stream());
+}
+
+void Device::wait() {
+  parts_->drain();
+  parts_->rest();
+}
+
+void Device::log_launches(std::vector<const KernelInfo*>* log) { parts_->log = log; }
+
+Scratch::Scratch(Device& device) : device_(device), mark_(device.parts_->scratch.size()) {}
+
+Scratch::~Scratch() {
+  Device::Parts& parts = *device_.parts_;
+  for (; parts.scratch.size() > mark_; parts.scratch.pop_back()) {
+    parts.workspace.give_back(parts.scratch.back());
+  }
+}
+
+void* Scratch::take_bytes(std::size_t bytes) {
+  Device::Parts& parts = *device_.parts_;
+  return parts.scratch.emplace_back(parts.take(parts.workspace, bytes));
+}
+
+}  // namespace outrider::cuda

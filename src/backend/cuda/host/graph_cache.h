@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <unordered_map>
+
+#include "backend/cuda/host/batch.h"
+
+namespace outrider::cuda {
+
+// Runs batches, as graphs once their form has come up often enough to repay recording one.
+class GraphCache {
+ public:
+  static constexpr int kRunsBeforeRecording = 2;
+  static constexpr std::size_t kMostForms = 1024;
+
+  GraphCache(Gpu& gpu, bool enabled) : gpu_(gpu), enabled_(enabled) {}
+
+  // `place` tells apart batches of one form that recur with their own parameters, such as two runs
+  // of layers in a step.
+  void run(const Batch& batch, int place);
+
+ private:
+  struct Form {
+    std::uint64_t key;
+    int runs = 0;
+    std::unique_ptr<Graph> graph;
+    Batch recorded;  // what the graph holds now
+  };
+
+  Form& find(std::uint64_t key);
+  void replay(Form& form, const Batch& batch);
+
+  Gpu& gpu_;
+  bool enabled_;
+  std::list<Form> forms_;  // the latest first
+  std::unordered_map<std::uint64_t, std::list<Form>::iterator> by_key_;
+};
+
+}  // namespace outrider::cuda

@@ -1,0 +1,188 @@
+// The instructions of simt.h, as the PTX manual defines them.
+
+#include <algorithm>
+
+#include "backend/cuda/emulator/processor.h"
+#include "backend/cuda/emulator/tensor_core.h"
+#include "backend/cuda/simt.h"
+#include "base/dtype.h"
+
+namespace outrider::emulator {
+namespace {
+
+constexpr Meeting kWarpBarrier{"sync_warp", nullptr};
+
+constexpr Meeting kShuffle{"a shuffle", [](Thread* lanes) {
+                             for (int i = 0; i < kLanes; ++i) {
+                               lanes[i].received = lanes[lanes[i].source_lane].given;
+                             }
+                           }};
+
+constexpr Meeting kBallot{"a ballot", [](Thread* lanes) {
+                            std::uint64_t votes = 0;
+                            for (int i = 0; i < kLanes; ++i) votes |= lanes[i].given << i;
+                            for (int i = 0; i < kLanes; ++i) lanes[i].received = votes;
+                          }};
+
+// "Matrix Fragments for mma.m16n8k16 with floating point type".
+void multiply_fragments(Thread* lanes) {
+  Tile tile;
+  const auto low = [](std::uint32_t pair) { return cuda::float_of_bits(pair << 16); };
+  const auto high = [](std::uint32_t pair) { return cuda::float_of_bits(pair & 0xffff0000); };
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const int group = lane / 4;
+    const int pair = lane % 4 * 2;
+    for (int i = 0; i < 4; ++i) {
+      float* a = &tile.a[group + i % 2 * 8][pair + i / 2 * 8];
+      a[0] = low(lanes[lane].a[i]);
+      a[1] = high(lanes[lane].a[i]);
+      tile.c[group + i / 2 * 8][pair + i % 2] = static_cast<float*>(lanes[lane].result)[i];
+    }
+    for (int i = 0; i < 2; ++i) {
+      tile.b[pair + i * 8][group] = low(lanes[lane].b[i]);
+      tile.b[pair + i * 8 + 1][group] = high(lanes[lane].b[i]);
+    }
+  }
+  multiply_and_add(tile);
+  for (int lane = 0; lane < kLanes; ++lane) {
+    for (int i = 0; i < 4; ++i) {
+      static_cast<float*>(lanes[lane].result)[i] =
+          tile.c[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2];
+    }
+  }
+}
+constexpr Meeting kMma{"mma", multiply_fragments};
+
+// "Warp-level matrix load instruction: ldmatrix".
+template <int kCount, bool kTransposed>
+void share_rows(Thread* lanes) {
+  for (int lane = 0; lane < kLanes; ++lane) {
+    for (int matrix = 0; matrix < kCount; ++matrix) {
+      const Thread* rows = lanes + 8 * matrix;
+      const auto value = [&](int row, int column) {
+        return rows[row].row[column / 2] >> column % 2 * 16 & 0xffff;
+      };
+      static_cast<std::uint32_t*>(lanes[lane].result)[matrix] =
+          kTransposed ? value(lane % 4 * 2, lane / 4) | value(lane % 4 * 2 + 1, lane / 4) << 16
+                      : rows[lane / 4].row[lane % 4];
+    }
+  }
+}
+constexpr Meeting kMatrixLoads[2][2] = {
+    {{"ldmatrix.x2", share_rows<2, false>}, {"ldmatrix.x2.trans", share_rows<2, true>}},
+    {{"ldmatrix.x4", share_rows<4, false>}, {"ldmatrix.x4.trans", share_rows<4, true>}}};
+
+void check_line(const void* at, const Region& region, const char* what) {
+  if (reinterpret_cast<std::uintptr_t>(at) % 16 != 0 || !region.holds(at) ||
+      !region.holds(static_cast<const std::byte*>(at) + 15)) {
+    fault(what);
+  }
+}
+
+std::uint32_t to_bf16(float value) { return std::isnan(value) ? 0x7fff : float_to_bf16(value); }
+
+// The product is exact. An inexact sum is rounded to odd, so that only the last rounding counts.
+std::uint32_t fma_bf16(std::uint16_t a, std::uint16_t b, std::uint16_t c) {
+  const double product = double{bf16_to_float(a)} * bf16_to_float(b);
+  const double addend = bf16_to_float(c);
+  const double sum = product + addend;
+  const auto nearest = static_cast<float>(sum);
+  if (!std::isfinite(nearest)) return to_bf16(nearest);
+  const double addend_part = sum - product;
+  const double lost = (sum - nearest) + ((product - (sum - addend_part)) + (addend - addend_part));
+  std::uint32_t bits = cuda::bits_of_float(nearest);
+  if (lost != 0 && bits % 2 == 0) bits += std::signbit(lost) == std::signbit(nearest) ? 1 : -1;
+  return to_bf16(cuda::float_of_bits(bits));
+}
+
+}  // namespace
+
+std::uint64_t shuffle_bits(std::uint64_t bits, int from_lane) {
+  Thread& self = *running.thread;
+  self.given = bits;
+  self.source_lane = from_lane;
+  meet(kShuffle);
+  return self.received;
+}
+
+void load_matrices(std::uint32_t* out, int count, bool transposed, const void* row) {
+  check_line(row, running.shared, "ldmatrix of a row that is misaligned or outside shared memory");
+  Thread& self = *running.thread;
+  __builtin_memcpy(self.row.data(), row, 16);
+  self.result = out;
+  meet(kMatrixLoads[count / 4][transposed]);
+}
+
+void wait_for_copies(int pending) {
+  Thread& self = *running.thread;
+  auto copy = self.copies.begin();
+  for (; copy != self.copies.end() && copy->group < self.groups - pending; ++copy) {
+    __builtin_memcpy(copy->to, copy->bytes.data(), 16);
+  }
+  self.copies.erase(self.copies.begin(), copy);
+}
+
+}  // namespace outrider::emulator
+
+namespace outrider::cuda {
+
+using emulator::meet;
+using emulator::running;
+using emulator::Thread;
+
+int thread_index() { return running.thread->index; }
+int block_x() { return running.block.x; }
+int block_y() { return running.block.y; }
+int block_z() { return running.block.z; }
+int grid_x() { return running.launch->grid.x; }
+int grid_y() { return running.launch->grid.y; }
+int grid_z() { return running.launch->grid.z; }
+std::byte* shared_memory() { return running.shared.start; }
+
+void sync_block() { meet(emulator::kBlockBarrier); }
+void sync_warp() { meet(emulator::kWarpBarrier); }
+
+std::uint32_t ballot(bool vote) {
+  Thread& self = *running.thread;
+  self.given = vote;
+  meet(emulator::kBallot);
+  return static_cast<std::uint32_t>(self.received);
+}
+
+std::uint32_t pack_bf16(float low, float high) {
+  return emulator::to_bf16(low) | emulator::to_bf16(high) << 16;
+}
+
+std::uint32_t fma_bf16x2(std::uint32_t a, std::uint32_t b, std::uint32_t c) {
+  return emulator::fma_bf16(a, b, c) | emulator::fma_bf16(a >> 16, b >> 16, c >> 16) << 16;
+}
+
+void mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
+  Thread& self = *running.thread;
+  self.a = a;
+  self.b = b;
+  self.result = c;
+  meet(emulator::kMma);
+}
+
+// The bytes may land at any time until they are waited for, so the target is NaN until then.
+void copy_async(void* to_shared, const void* from, bool valid) {
+  emulator::check_line(to_shared, running.shared,
+                       "cp.async to bytes that are misaligned or outside shared memory");
+  emulator::check_line(from, running.global,
+                       "cp.async from bytes that are misaligned or outside the device's memory");
+  Thread& self = *running.thread;
+  emulator::PendingCopy copy{to_shared, {}, self.groups};
+  if (valid) {
+    if (emulator::is_poisoned(from, 16)) emulator::fault("cp.async from outside any allocation");
+    __builtin_memcpy(copy.bytes.data(), from, 16);
+  }
+  self.copies.push_back(copy);
+  __builtin_memset(to_shared, 0xff, 16);
+}
+
+void commit_copies() { ++running.thread->groups; }
+
+void wait_for_earlier_kernels() { running.thread->has_waited = true; }
+
+}  // namespace outrider::cuda

@@ -1,0 +1,211 @@
+// The runtime over the emulator. Work on a stream is put off for as long as CUDA would allow.
+
+#include "backend/cuda/host/runtime.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <mutex>
+#include <set>
+
+#include "backend/cuda/emulator/emulator.h"
+#include "backend/cuda/emulator/processor.h"
+#include "base/error.h"
+#include "ops/noise.h"
+
+namespace outrider {
+namespace {
+
+using emulator::fault;
+
+struct Machine {
+  std::mutex mutex;  // all GPUs share one processor and one memory
+  emulator::DeviceMemory memory;
+  emulator::Counts counts;
+};
+
+class Locked {
+ public:
+  Machine* operator->() const { return &machine(); }
+
+ private:
+  static Machine& machine() {
+    static Machine& instance = *new Machine;  // NOLINT: it must outlast every back end
+    return instance;
+  }
+
+  std::lock_guard<std::mutex> lock_{machine().mutex};
+};
+
+std::string text_setting(const char* name) {
+  const char* value = std::getenv(fmt::format("OUTRIDER_EMULATED_{}", name).c_str());
+  return value == nullptr ? "" : value;
+}
+
+int setting(const char* name, int otherwise) {
+  const std::string value = text_setting(name);
+  return value.empty() ? otherwise : std::stoi(value);
+}
+
+GpuInfo describe() {
+  return {"emulated GPU",
+          setting("CAPABILITY", 120),
+          setting("SMS", 4),
+          cuda::kMaxSharedBytes,
+          static_cast<std::uint64_t>(setting("MEBIBYTES", 8192)) << 20,
+          setting("UNIFIED", 0) != 0};
+}
+
+// A launch that owns its parameters.
+class Recorded {
+ public:
+  explicit Recorded(const cuda::Launch& launch)
+      : launch_(launch),
+        parameters_(static_cast<const char*>(launch.parameters), launch.kernel->parameter_bytes) {}
+
+  cuda::Launch get() const {
+    cuda::Launch launch = launch_;
+    launch.parameters = parameters_.data();
+    return launch;
+  }
+
+ private:
+  cuda::Launch launch_;
+  std::string parameters_;
+};
+
+}  // namespace
+}  // namespace outrider
+
+struct CUstream_st {
+  void add(const outrider::cuda::Launch& launch);
+
+  std::vector<std::function<void(outrider::emulator::DeviceMemory&)>> work;
+  std::set<const outrider::cuda::KernelInfo*> prepared;
+  int backwards = outrider::setting("BACKWARDS", -1);
+  std::string broken_kernel = outrider::text_setting("FAULT");
+  std::uint64_t launches = 0;
+};
+
+void CUstream_st::add(const outrider::cuda::Launch& launch) {
+  using namespace outrider;
+  const auto [x, y, z] = launch.grid;
+  const std::size_t most_shared =
+      prepared.contains(launch.kernel) ? cuda::kMaxSharedBytes : 48 << 10;
+  if (x < 1 || y < 1 || z < 1 || y > cuda::kMaxGridYZ || z > cuda::kMaxGridYZ ||
+      launch.shared_bytes > most_shared) {
+    fault(fmt::format("an invalid launch of the kernel {}", launch.kernel->name));
+  }
+  if (launch.kernel->name == broken_kernel) return;
+  const bool reverse = backwards < 0 ? scramble(++launches) % 2 == 1 : backwards == 1;
+  work.emplace_back([recorded = Recorded(launch), reverse](emulator::DeviceMemory& memory) {
+    emulator::run_launch(recorded.get(), memory.region(), reverse);
+  });
+}
+
+namespace outrider {
+
+emulator::Counts emulator::counts() {
+  const Locked machine;
+  machine->counts.live_bytes = static_cast<std::int64_t>(machine->memory.used_bytes());
+  return machine->counts;
+}
+
+GpuList find_gpus() {
+  const int count = setting("GPUS", 1);
+  return {std::vector(count, describe()), count == 0 ? "the NVIDIA driver shows no GPU" : ""};
+}
+
+namespace cuda {
+
+struct Gpu::State : CUstream_st {
+  void copy(void* to, const void* from, std::size_t bytes, bool to_device) {
+    ++Locked()->counts.copies;
+    work.emplace_back([=](emulator::DeviceMemory& memory) {
+      if (!memory.holds(to_device ? to : from, bytes) ||
+          memory.region().holds(to_device ? from : to)) {
+        fault("a copy outside an allocation, or in the wrong direction");
+      }
+      std::memcpy(to, from, bytes);
+    });
+  }
+};
+
+Gpu::Gpu(int ordinal) : info_(describe()), state_(std::make_unique<State>()) {
+  if (ordinal >= setting("GPUS", 1)) fail("CUDA failed to find GPU {}", ordinal);
+}
+
+Gpu::~Gpu() = default;
+
+CUstream_st* Gpu::stream() { return state_.get(); }
+
+std::size_t Gpu::free_bytes() {
+  return info_.memory_bytes - std::min(info_.memory_bytes, Locked()->memory.used_bytes());
+}
+
+std::byte* Gpu::try_allocate(std::size_t bytes) {
+  if (bytes > free_bytes()) return nullptr;
+  const Locked machine;
+  ++machine->counts.allocations;
+  return machine->memory.allocate(bytes);
+}
+
+void Gpu::free(std::byte* memory) noexcept { Locked()->memory.free(memory); }
+
+std::byte* Gpu::allocate_pinned(std::size_t bytes) { return new std::byte[bytes]; }
+void Gpu::free_pinned(std::byte* memory) noexcept { delete[] memory; }
+
+void Gpu::copy_to_device(void* to, const void* from_host, std::size_t bytes) {
+  state_->copy(to, from_host, bytes, true);
+}
+
+void Gpu::copy_to_host(void* to_host, const void* from, std::size_t bytes) {
+  state_->copy(to_host, from, bytes, false);
+}
+
+bool Gpu::prepare(const KernelInfo& kernel) {
+  state_->prepared.insert(&kernel);
+  return info_.capability >= 90;
+}
+
+void Gpu::launch(const Launch& launch) {
+  ++Locked()->counts.launches;
+  state_->add(launch);
+}
+
+void Gpu::synchronize() {
+  const Locked machine;
+  ++machine->counts.synchronisations;
+  machine->memory.set_open(true);
+  for (const auto& item : state_->work) item(machine->memory);
+  machine->memory.set_open(false);
+  state_->work.clear();
+}
+
+struct Graph::State {
+  std::vector<Recorded> nodes;
+};
+
+Graph::Graph(Gpu& gpu, std::span<const Launch> launches)
+    : gpu_(gpu), state_(std::make_unique<State>()) {
+  for (const Launch& launch : launches) state_->nodes.emplace_back(launch);
+  const Locked machine;
+  ++machine->counts.graphs;
+  ++machine->counts.live_graphs;
+}
+
+Graph::~Graph() { --Locked()->counts.live_graphs; }
+
+void Graph::patch(std::size_t index, const Launch& launch) {
+  ++Locked()->counts.patches;
+  if (state_->nodes.at(index).get().kernel != launch.kernel) fault("a patch to another kernel");
+  state_->nodes[index] = Recorded(launch);
+}
+
+void Graph::replay() {
+  ++Locked()->counts.replays;
+  for (const Recorded& node : state_->nodes) gpu_.stream()->add(node.get());
+}
+
+}  // namespace cuda
+}  // namespace outrider
