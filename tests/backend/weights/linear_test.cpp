@@ -83,6 +83,19 @@ TEST_P(Linear, MatchesTheReferenceAtPublishedWidths) {
   }
 }
 
+// One large value rotates into a whole group of the largest codes, on both sides of the product.
+TEST_P(Linear, SumsTheLargestInt8CodesWithoutSaturating) {
+  constexpr int kCols = 64;
+  Table spikes = random_.table(kCols, kCols, 0);
+  for (int i = 0; i < kCols; ++i) spikes.at(i, i) = i % 2 == 0 ? 1 : -1;
+  const StoredMatrix stored{.rows = kCols,
+                            .cols = kCols,
+                            .codes = reinterpret_cast<const std::byte*>(spikes.values.data())};
+  EXPECT_TRUE(is_close(multiply(device_, *device_->pack(stored, Quantization::kInt8), spikes),
+                       multiply(reference_, *reference_->pack(stored, Quantization::kNone), spikes),
+                       {1 / 127.0}));
+}
+
 // Every size of tile, and every way to share rows among tiles, against one row at a time.
 TEST_P(Linear, GivesARowTheSameBitsInAnyBatch) {
   Device alone(GetParam().make(Precision::kBFloat16, 1));

@@ -4,9 +4,10 @@
 
 #include "backend/cpu/matmul/codes.h"
 
-// Dot products of each lane's four unsigned bytes with four inputs. All are exact. A Dot gives:
-//   Code, kLargest        the type and range of an input
-//   Weights, unpack()     the four bytes, made ready once for all rows
+// Dot products of each lane's four unsigned bytes with four signed ones. All are exact. A Dot
+// gives:
+//   kBoundsPairs          whether the sum of inputs 2i and 2i + 1 must be in range too
+//   unpack()              the four bytes, made ready once for all rows
 //   start, add, finish    a sum over one group of columns, which starts from an even offset
 OUTRIDER_SET_BEGIN
 
@@ -27,22 +28,31 @@ OUTRIDER_INLINE Words look_up(Words table, Words indices) {
 #endif
 }
 
+// Four bytes of input in every lane. AMD's cores broadcast a float as they load it, but spend an
+// arithmetic slot on an integer.
+OUTRIDER_INLINE Words spread_input(const void* in) {
+#if defined(OUTRIDER_AVX2) && defined(OUTRIDER_TARGET)
+  Words lanes;
+  asm volatile("vbroadcastss %1, %0" : "=x"(lanes) : "m"(*static_cast<const char(*)[4]>(in)));
+  return lanes;
+#else
+  return broadcast<Words>(in);
+#endif
+}
+
 #if defined(OUTRIDER_VNNI) || defined(OUTRIDER_DOT)
 
 struct NibbleDot {
-  using Code = std::int8_t;
-  using Weights = Words;
-  static constexpr float kLargest = 127;
+  static constexpr bool kBoundsPairs = false;
 
-  static OUTRIDER_INLINE Weights unpack(Words bytes) { return bytes; }
+  static OUTRIDER_INLINE Words unpack(Words bytes) { return bytes; }
   static constexpr std::uint32_t start(int offset) { return offset; }
   static OUTRIDER_INLINE Ints finish(Ints sum) { return sum; }
-  static OUTRIDER_INLINE Ints add(Ints sum, Weights weights, const Code* in) {
+  static OUTRIDER_INLINE Ints add(Ints sum, Words weights, Words in) {
 #if defined(OUTRIDER_DOT)
-    return vdotq_s32(sum, as<int8x16_t>(weights), as<int8x16_t>(broadcast<Words>(in)));
+    return vdotq_s32(sum, as<int8x16_t>(weights), as<int8x16_t>(in));
 #else
-    return as<Ints>(_mm512_dpbusd_epi32(as<Native>(sum), as<Native>(weights),
-                                        as<Native>(broadcast<Words>(in))));
+    return as<Ints>(_mm512_dpbusd_epi32(as<Native>(sum), as<Native>(weights), as<Native>(in)));
 #endif
   }
 };
@@ -50,7 +60,7 @@ struct NibbleDot {
 #if defined(OUTRIDER_DOT)
 // Arm's product is signed, so the bytes lose their offset here.
 struct ByteDot : NibbleDot {
-  static OUTRIDER_INLINE Weights unpack(Words bytes) { return bytes ^ 0x80808080; }
+  static OUTRIDER_INLINE Words unpack(Words bytes) { return bytes ^ 0x80808080; }
 };
 constexpr int kByteZero = 0;
 #else
@@ -60,47 +70,38 @@ constexpr int kByteZero = 128;
 
 #else
 
-OUTRIDER_INLINE Ints multiply_pairs(Words a, Words b) {
-  return as<Ints>(OUTRIDER_X86(madd_epi16)(as<Native>(a), as<Native>(b)));
+// Each half of a lane is the sum of two products.
+OUTRIDER_INLINE Shorts multiply_bytes(Words weights, Words in) {
+  return as<Shorts>(OUTRIDER_X86(maddubs_epi16)(as<Native>(weights), as<Native>(in)));
+}
+
+OUTRIDER_INLINE Ints add_halves(Shorts halves) {
+  return as<Ints>(OUTRIDER_X86(madd_epi16)(as<Native>(halves), as<Native>(Words{} + 0x00010001)));
 }
 
 // Small weights let a whole group be summed in the two halves of a lane, which share the offset.
 // Neither passes 15 * 127 * 16 with INT4, or 24 * 127 * 8 with NVFP4.
 struct NibbleDot {
-  using Code = std::int8_t;
-  using Weights = Words;
-  static constexpr float kLargest = 127;
+  static constexpr bool kBoundsPairs = false;
 
-  static OUTRIDER_INLINE Weights unpack(Words bytes) { return bytes; }
+  static OUTRIDER_INLINE Words unpack(Words bytes) { return bytes; }
   static constexpr std::uint32_t start(int offset) { return (offset / 2 & 0xffff) * 0x00010001U; }
-  static OUTRIDER_INLINE Ints finish(Ints sum) {
-    return multiply_pairs(as<Words>(sum), Words{} + 0x00010001);
-  }
-  static OUTRIDER_INLINE Ints add(Ints sum, Weights weights, const Code* in) {
-    const Native pairs =
-        OUTRIDER_X86(maddubs_epi16)(as<Native>(weights), as<Native>(broadcast<Words>(in)));
-    return as<Ints>(as<Shorts>(sum) + as<Shorts>(pairs));
+  static OUTRIDER_INLINE Ints finish(Ints sum) { return add_halves(as<Shorts>(sum)); }
+  static OUTRIDER_INLINE Ints add(Ints sum, Words weights, Words in) {
+    return as<Ints>(as<Shorts>(sum) + multiply_bytes(weights, in));
   }
 };
 
-// Products of whole bytes would saturate. Words cost no more than avoiding that, and are finer.
-// Of four inputs, those for the even bytes come first.
+// The sum of two products saturates at 16 bits. It cannot pass 255 * 128 if inputs are rounded so
+// that their pairs are in range, which costs them about 0.4 bits.
 struct ByteDot {
-  using Code = std::int16_t;
-  struct Weights {
-    Words even;
-    Words odd;
-  };
-  static constexpr float kLargest = 32767;
+  static constexpr bool kBoundsPairs = true;
 
-  static OUTRIDER_INLINE Weights unpack(Words bytes) {
-    return {bytes & 0x00ff00ff, as<Words>(as<UnsignedShorts>(bytes) >> 8)};
-  }
+  static OUTRIDER_INLINE Words unpack(Words bytes) { return bytes; }
   static constexpr std::uint32_t start(int offset) { return offset; }
   static OUTRIDER_INLINE Ints finish(Ints sum) { return sum; }
-  static OUTRIDER_INLINE Ints add(Ints sum, const Weights& weights, const Code* in) {
-    sum = settled(sum + multiply_pairs(weights.even, broadcast<Words>(in)));
-    return sum + multiply_pairs(weights.odd, broadcast<Words>(in + 2));
+  static OUTRIDER_INLINE Ints add(Ints sum, Words weights, Words in) {
+    return sum + add_halves(multiply_bytes(weights, in));
   }
 };
 constexpr int kByteZero = 128;

@@ -11,7 +11,7 @@ OUTRIDER_SET_BEGIN
 
 template <class Format>
 struct InputBlock {
-  typename Format::Dot::Code codes[Format::kGroupCols];
+  std::int8_t codes[Format::kGroupCols];
   float scale;
   std::uint32_t start;  // of every sum; it takes out the weights' zero point
 };
@@ -31,15 +31,10 @@ OUTRIDER_INLINE void store_codes(std::int8_t* to, Ints codes) {
   store(to, __builtin_convertvector(codes, Bytes));
 }
 
-// In the order 0, 2, 1, 3.
-OUTRIDER_INLINE void store_codes(std::int16_t* to, Ints codes) {
-  const Ints mirrored = as<Ints>(swap_lanes<3>(as<Floats>(codes)));
-  store(to, __builtin_convertvector(((lane_numbers() + 1) & 2) != 0 ? mirrored : codes, Halves));
-}
-
 template <class Format>
 void round_blocks(const float* in, int blocks, std::byte* out, std::ptrdiff_t stride) {
   constexpr int kVectors = Format::kGroupCols / kLanes;
+  constexpr float kLargest = 127;
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   for (; blocks > 0; --blocks, in += Format::kGroupCols, out += stride) {
     Floats values[kVectors];
@@ -54,9 +49,12 @@ void round_blocks(const float* in, int blocks, std::byte* out, std::ptrdiff_t st
     OUTRIDER_UNROLL
     for (int i = 0; i < kVectors; ++i) {
       largest = max(largest, min(abs(values[i]), splat(kInfinity)));
+      if constexpr (Format::Dot::kBoundsPairs) {
+        largest = max(largest, min(abs(values[i] + swap_lanes<1>(values[i])), splat(kInfinity)));
+      }
     }
     const float limit = max_of(largest);
-    const float inverse = limit < kInfinity ? Format::Dot::kLargest / limit : 0;
+    const float inverse = limit < kInfinity ? kLargest / limit : 0;
     auto& block = *reinterpret_cast<InputBlock<Format>*>(out);
     Floats total{};
     OUTRIDER_UNROLL
@@ -65,7 +63,7 @@ void round_blocks(const float* in, int blocks, std::byte* out, std::ptrdiff_t st
       store_codes(block.codes + i * kLanes, codes);
       total += to_floats(codes);
     }
-    block.scale = limit * (1 / Format::Dot::kLargest);
+    block.scale = limit * (1 / kLargest);
     block.start = Format::Dot::start(-Format::kZero * static_cast<int>(sum_of(total)));
   }
 }

@@ -112,15 +112,18 @@ struct IntegerTile {
       OUTRIDER_UNROLL
       for (int i = 0; i < kStep; ++i) {
         if constexpr ((kRows + 4) * kPanels >= kRegisters) forget_memory();
-        typename Dot::Weights quads[kPanels];
+        Words operands[kPanels];
         OUTRIDER_UNROLL
         for (int panel = 0; panel < kPanels; ++panel) {
-          quads[panel] = Dot::unpack(Format::quad(weights[panel], i));
+          operands[panel] = Dot::unpack(Format::quad(weights[panel], i));
         }
         OUTRIDER_UNROLL
-        for (int j = 0; j < kRows * kPanels; ++j) {
-          Ints& dot = dots[j / kPanels][j % kPanels];
-          dot = settled(Dot::add(dot, quads[j % kPanels], in[j / kPanels].codes + col + 4 * i));
+        for (int row = 0; row < kRows; ++row) {
+          const Words x = spread_input(in[row].codes + col + 4 * i);
+          OUTRIDER_UNROLL
+          for (int panel = 0; panel < kPanels; ++panel) {
+            dots[row][panel] = settled(Dot::add(dots[row][panel], operands[panel], x));
+          }
         }
       }
       weights.template advance<kStep / Format::kQuadsPerVector>();
@@ -136,7 +139,7 @@ constexpr int kWideRows = 4;
 constexpr int kMaxRows = 4;
 #else
 constexpr int kWideRows = 1;
-constexpr int kMaxRows = 4;
+constexpr int kMaxRows = 5;
 #endif
 
 template <class Format>
