@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <string>
 
 // The emulated GPUs take their settings from the environment, whenever one is opened:
 //   OUTRIDER_EMULATED_GPUS        how many there are (1)
@@ -26,5 +28,8 @@ struct Counts {
 };
 
 Counts counts();
+
+// Every kernel in the program, by its handle: text that holds the name of its type.
+std::map<const void*, std::string>& all_kernels();
 
 }  // namespace outrider::emulator

@@ -10,6 +10,7 @@
 
 #include "backend/cuda/emulator/emulator.h"
 #include "backend/cuda/emulator/processor.h"
+#include "backend/cuda/simt.h"
 #include "base/error.h"
 #include "ops/noise.h"
 
@@ -109,6 +110,15 @@ emulator::Counts emulator::counts() {
   const Locked machine;
   machine->counts.live_bytes = static_cast<std::int64_t>(machine->memory.used_bytes());
   return machine->counts;
+}
+
+std::map<const void*, std::string>& emulator::all_kernels() {
+  static std::map<const void*, std::string> kernels;
+  return kernels;
+}
+
+const void* emulator::enrol(void (*entry)(const void*), const char* signature) {
+  return all_kernels().emplace(reinterpret_cast<const void*>(entry), signature).first->first;
 }
 
 GpuList find_gpus() {

@@ -13,8 +13,7 @@
 #define OUTRIDER_HOST_DEVICE inline
 #define OUTRIDER_ENTRY(threads, blocks)
 #define OUTRIDER_GRID_CONSTANT
-#define OUTRIDER_HANDLE(Parameters, function) \
-  reinterpret_cast<const void*>(&::outrider::emulator::enter<Parameters, function>)
+#define OUTRIDER_HANDLE(Parameters, function) ::outrider::emulator::kHandle<Parameters, function>
 
 namespace outrider::emulator {
 
@@ -22,6 +21,17 @@ template <class Parameters, void (*kFunction)(Parameters)>
 [[gnu::flatten]] void enter(const void* parameters) {
   kFunction(*static_cast<const Parameters*>(parameters));
 }
+
+// Every kernel enrols before main(), whether it is ever launched or not.
+const void* enrol(void (*entry)(const void*), const char* signature);
+
+template <class Parameters>
+const char* signature_of() {
+  return __PRETTY_FUNCTION__;
+}
+
+template <class Parameters, void (*kFunction)(Parameters)>
+inline const void* const kHandle = enrol(enter<Parameters, kFunction>, signature_of<Parameters>());
 
 std::uint64_t shuffle_bits(std::uint64_t bits, int from_lane);
 void load_matrices(std::uint32_t* out, int count, bool transposed, const void* row);
