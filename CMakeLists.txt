@@ -1,15 +1,17 @@
 cmake_minimum_required(VERSION 3.22)
-include(cmake/PreferClang.cmake)
+include(cmake/ChooseCompiler.cmake)
 project(outrider VERSION 0.1.0 LANGUAGES CXX)
 
 option(OUTRIDER_BUILD_TESTS "Build the tests and benchmarks" ON)
 set(OUTRIDER_SANITIZERS "" CACHE STRING "A value for -fsanitize, such as address,undefined")
 
+include(cmake/Libraries.cmake)
 include(cmake/Compiler.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Cuda.cmake)
 
 outrider_add_folders(src)
+include(cmake/Install.cmake)
 if(OUTRIDER_BUILD_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)

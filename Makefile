@@ -13,7 +13,7 @@ SOURCES = $(shell find . -path ./build -prune -o -path ./.git -prune -o -type f 
 CXX_FILES = $(filter %.cpp %.h %.cu %.cuh,$(SOURCES))
 SHELL_FILES = $(filter %.sh,$(SOURCES)) .ci/run
 
-.PHONY: outrider demo test test-aarch64 lint format clean help
+.PHONY: outrider demo test test-aarch64 cross-build lint format clean help
 .NOTPARALLEL:
 
 outrider: ## Build the program, build/release/outrider (the default)
@@ -34,6 +34,10 @@ test: ## Build everything, and run the unit and end-to-end tests; try PRESET=san
 test-aarch64: ## Cross-compile the CPU back end, and test its NEON kernels under qemu-user
 	scripts/setup.sh aarch64
 	scripts/test-aarch64.sh --parallel $(JOBS)
+
+cross-build: ## Cross-compile the whole program for aarch64, and try each family under qemu-user
+	scripts/setup.sh cross
+	scripts/cross-build.sh --parallel $(JOBS)
 
 lint: ## Run the format checks, linters and type checker
 	scripts/setup.sh lint

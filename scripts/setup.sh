@@ -1,19 +1,19 @@
 #!/usr/bin/env bash
 # Installs what is missing for one job, on Debian 12 or later and Ubuntu 22.04 or later.
-# Usage: scripts/setup.sh build|test|aarch64|lint|benchmarks
+# Usage: scripts/setup.sh build|test|aarch64|cross|lint|benchmarks
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 # "a|b" is met by either, and installs a where the distribution has it. "a|" is optional.
+mapfile -t libraries < <(awk '{print $2}' cmake/libraries.txt)
 build_packages=(
   'clang-19|' 'lld-19|' 'clang-19|g++-12' ca-certificates ccache cmake make ninja-build
-  'libboost1.81-dev|libboost-dev' libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev'
-  libfmt-dev libgmock-dev libgtest-dev libpcre2-dev libsimdjson-dev libspdlog-dev
-  libssl-dev libutf8proc-dev nlohmann-json3-dev
+  libgmock-dev libgtest-dev "${libraries[@]}"
   python3-pip # fetches XGrammar's source
 )
 test_packages=('chromium|' 'chromium-driver|' 'libclang-rt-19-dev|' python3-venv)
 aarch64_packages=(clang-19 lld-19 libstdc++-12-dev-arm64-cross qemu-user)
+cross_packages=(clang-19 lld-19 mmdebstrap qemu-user)
 lint_packages=(python3-venv clang-19 clang-format-19 clang-tidy-19 shellcheck)
 benchmark_packages=(cmake g++ ninja-build python3-venv) # llama.cpp takes the default compilers
 
@@ -96,10 +96,11 @@ case $job in
     install_python_packages
     ;;
   aarch64) install_packages "${build_packages[@]}" "${aarch64_packages[@]}" ;;
+  cross) install_packages "${build_packages[@]}" "${cross_packages[@]}" ;;
   lint)
     install_packages "${build_packages[@]}" "${lint_packages[@]}"
     install_python_packages
     ;;
   benchmarks) install_packages "${benchmark_packages[@]}" ;;
-  *) die "usage: scripts/setup.sh build|test|aarch64|lint|benchmarks" ;;
+  *) die "usage: scripts/setup.sh build|test|aarch64|cross|lint|benchmarks" ;;
 esac

@@ -1,11 +1,8 @@
 # The CPU back end and its tests alone, cross-compiled for aarch64. They need no library that has to
 # be installed for that architecture. scripts/test-aarch64.sh builds and runs them.
 cmake_minimum_required(VERSION 3.22)
-set(CMAKE_SYSTEM_NAME Linux)
-set(CMAKE_SYSTEM_PROCESSOR aarch64)
-set(CMAKE_CXX_COMPILER clang++-19)
-set(CMAKE_CXX_COMPILER_TARGET aarch64-linux-gnu)
-set(CMAKE_EXE_LINKER_FLAGS_INIT "-static -fuse-ld=lld-19")
+include(toolchain.cmake)
+string(APPEND CMAKE_EXE_LINKER_FLAGS_INIT " -static")
 project(outrider_aarch64 LANGUAGES CXX)
 
 get_filename_component(PROJECT_SOURCE_DIR ../.. ABSOLUTE)

@@ -4,5 +4,11 @@ if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX} AND NOT DEFINED CMAKE
   find_program(OUTRIDER_COMPILER NAMES clang++-19 g++-12)
   if(OUTRIDER_COMPILER)
     set(CMAKE_CXX_COMPILER ${OUTRIDER_COMPILER})
+  else()
+    find_program(OUTRIDER_ANY_COMPILER NAMES c++ g++ clang++ NO_CACHE)
+    if(NOT OUTRIDER_ANY_COMPILER)
+      message(FATAL_ERROR "No C++ compiler was found. On Debian or Ubuntu, install one with:\n"
+        "  sudo apt-get install clang-19\n")
+    endif()
   endif()
 endif()

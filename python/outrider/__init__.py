@@ -1,0 +1,1 @@
+"""Carries the outrider program and its libraries. There is no Python interface."""
