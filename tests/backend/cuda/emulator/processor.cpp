@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 
@@ -61,9 +62,8 @@ void switch_from(Thread* from) {
 // A fiber serves the thread of its index in every block of every launch.
 void Processor::thread_main() {
   for (Thread* const self = running.thread;; switch_from(self)) {
-    using Entry = void (*)(const void*);
-    reinterpret_cast<Entry>(running.launch->kernel->handle)(running.on_chip.start +
-                                                            kParameterOffset);
+    const auto entry = std::bit_cast<void (*)(const void*)>(running.launch->kernel->handle);
+    entry(running.on_chip.start + kParameterOffset);
     if (!self->has_waited) fault("the thread ended without wait_for_earlier_kernels()");
     self->meeting = nullptr;
   }
