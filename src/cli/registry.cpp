@@ -5,28 +5,23 @@
 #include <algorithm>
 #include <array>
 #include <string_view>
+#include <type_traits>
 
 namespace outrider {
 
-// Each is defined by one file of src/models or src/drafters.
-TargetParts build_glm5_next(const Blueprint& root);
-TargetParts build_llama(const Blueprint& root);
-TargetParts build_mistral4(const Blueprint& root);
-TargetParts build_muse_glimmer(const Blueprint& root);
-TargetParts build_qwen3_5(const Blueprint& root);
-TargetParts build_step3p7(const Blueprint& root);
-bool is_block_drafter(const Binder& binder);
-bool is_eagle(const Binder& binder);
-bool is_eagle3(const Binder& binder);
-bool is_mistral_eagle(const Binder& binder);
-bool is_other_speculator(const Binder& binder);
-std::unique_ptr<Drafter> build_block_drafter(const Pairing& pairing);
-std::unique_ptr<Drafter> build_eagle(const Pairing& pairing);
-std::unique_ptr<Drafter> build_eagle3(const Pairing& pairing);
-std::unique_ptr<Drafter> build_mistral_eagle(const Pairing& pairing);
-std::unique_ptr<Drafter> refuse_other_speculator(const Pairing& pairing);
+// Declares a function of src/models or src/drafters where a table names it, so that an entry is one
+// line. The tables lie outside the unnamed namespace for that reason.
+#define FOUND(Pointer, name)                    \
+  [] {                                          \
+    extern std::remove_pointer_t<Pointer> name; \
+    return &name;                               \
+  }()
+#define FAMILY(model_type, build) \
+  Family { model_type, FOUND(FamilyBuilder, build) }
+#define DRAFTER(recognise, build, method) \
+  DrafterKind { FOUND(Recogniser, recognise), FOUND(DrafterBuilder, build), method }
 
-namespace {
+using Recogniser = bool (*)(const Binder& binder);
 
 struct Family {
   std::string_view model_type;
@@ -34,32 +29,34 @@ struct Family {
 };
 
 constexpr std::array kFamilies{
-    Family{"llama", build_llama},
-    Family{"qwen2", build_llama},
-    Family{"qwen3", build_llama},
-    Family{"qwen3_moe", build_llama},
-    Family{"qwen3_5", build_qwen3_5},
-    Family{"qwen3_5_moe", build_qwen3_5},
-    Family{"muse_glimmer", build_muse_glimmer},
-    Family{"mistral4", build_mistral4},
-    Family{"step3p7", build_step3p7},
-    Family{"glm5_next", build_glm5_next},
+    FAMILY("llama", build_llama),
+    FAMILY("qwen2", build_llama),
+    FAMILY("qwen3", build_llama),
+    FAMILY("qwen3_moe", build_llama),
+    FAMILY("qwen3_5", build_qwen3_5),
+    FAMILY("qwen3_5_moe", build_qwen3_5),
+    FAMILY("muse_glimmer", build_muse_glimmer),
+    FAMILY("mistral4", build_mistral4),
+    FAMILY("step3p7", build_step3p7),
+    FAMILY("glm5_next", build_glm5_next),
 };
 
 struct DrafterKind {
-  bool (*recognise)(const Binder& binder);
+  Recogniser recognise;
   DrafterBuilder build;
   std::string_view method;  // if its config may be a plain model's
 };
 
 // The first match wins, so kinds that declare themselves come before those told by their tensors.
 constexpr std::array kDrafters{
-    DrafterKind{is_mistral_eagle, build_mistral_eagle},
-    DrafterKind{is_block_drafter, build_block_drafter},
-    DrafterKind{is_eagle3, build_eagle3, "eagle3"},
-    DrafterKind{is_other_speculator, refuse_other_speculator},
-    DrafterKind{is_eagle, build_eagle, "eagle"},
+    DRAFTER(is_mistral_eagle, build_mistral_eagle, ""),
+    DRAFTER(is_block_drafter, build_block_drafter, ""),
+    DRAFTER(is_eagle3, build_eagle3, "eagle3"),
+    DRAFTER(is_other_speculator, refuse_other_speculator, ""),
+    DRAFTER(is_eagle, build_eagle, "eagle"),
 };
+
+namespace {
 
 // The model_type, less what only says how the text model was exported.
 std::string family_name(const Binder& binder) {
