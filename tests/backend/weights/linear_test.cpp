@@ -18,9 +18,11 @@ double length(const Table& table, int row) {
 // How far an output may be off, as a share of its typical size: six standard deviations of the
 // roundings of a float32 sum, of BF16 inputs, or of inputs on 255 levels. A rotated block spans
 // three times its root mean square, and the blocks of these tests' inputs otherwise under twice.
-double allowed_error(const Recipe& recipe, Precision precision, int cols) {
+// Tensor cores take BF16 inputs whatever the weight's format, and never narrower ones.
+double allowed_error(const Recipe& recipe, Precision precision, int cols, bool tensor_cores) {
   const double sum = 6 * kEpsilon * (1 + std::sqrt(cols) / 2);
   if (precision == Precision::kFloat32) return sum;
+  if (tensor_cores) return 6 * 0x1p-9;
   if (recipe.quantization == Quantization::kInt8) return 6 * 3 / 127.0 / std::sqrt(12);
   if (recipe.quantization == Quantization::kInt4 || bits_of(recipe.format) == 4) {
     return 6 * 2 / 127.0 / std::sqrt(12);
@@ -53,7 +55,9 @@ class Linear : public BackendTest {
         expected.at(r, i) /= typical;
       }
     }
-    EXPECT_TRUE(is_close(actual, expected, {allowed_error(recipe, precision, values.cols)}));
+    const bool tensor_cores = GetParam().name == "cuda";
+    EXPECT_TRUE(
+        is_close(actual, expected, {allowed_error(recipe, precision, values.cols, tensor_cores)}));
   }
 
   Random random_{2};

@@ -45,10 +45,10 @@ OUTRIDER_DEVICE std::byte* step_codes(const PackedView& weight, int strip, int s
   return weight.codes + strip * weight.strip_code_bytes() + step * step_bytes(weight.encoding);
 }
 
-// Within a unit, of the lane's first row.
+// Within a unit, of the lane's first row in one of its steps.
 constexpr int lane_scale_offset(const ScaleLayout& layout, Encoding encoding, int step, int lane) {
   const int block = encoding == Encoding::kNvfp4 ? lane % 4 * kLaneCols / kNvfp4BlockCols : 0;
-  return step % kUnitSteps * layout.step_stride + lane / 4 * layout.pair_stride + 2 * block;
+  return step * layout.step_stride + lane / 4 * layout.pair_stride + 2 * block;
 }
 
 constexpr int lane_of(int row, int col) {
@@ -59,7 +59,8 @@ OUTRIDER_DEVICE std::byte* scale_address(const PackedView& weight, int row, int 
   const ScaleLayout& layout = weight.scale_layout;
   return weight.scales + strip_of_row(row) * weight.strip_scale_bytes() +
          col / kUnitCols * layout.unit_bytes +
-         lane_scale_offset(layout, weight.encoding, col / kStepCols, lane_of(row, col)) +
+         lane_scale_offset(layout, weight.encoding, col % kUnitCols / kStepCols,
+                           lane_of(row, col)) +
          row % 2 * float_bytes(weight.scale_type);
 }
 

@@ -1,0 +1,181 @@
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "backend/cuda/backend.h"
+#include "backend/cuda/matmul/inputs.h"
+#include "backend/cuda/matmul/product.h"
+#include "base/error.h"
+
+namespace outrider::cuda {
+namespace {
+
+constexpr std::size_t kMaxInputBytes = Scratch::kWorkspaceBytes / 4;
+
+// K is cut so that a single row gives about 128 blocks. This fixes the order of every sum, so it
+// may depend on nothing but the weight's shape: not on the rows, and not on the GPU.
+int slice_cols(const PackedView& weight) {
+  constexpr int kBlocks = 128;
+  constexpr int kMaxSlices = 8;
+  constexpr int kMinUnits = 4;
+  const int tiles = output_tiles(weight.rows);
+  const int slices = std::clamp((kBlocks + tiles / 2) / tiles, 1, kMaxSlices);
+  return kUnitCols * std::max(kMinUnits, divide_up(divide_up(weight.cols, kUnitCols), slices));
+}
+
+struct RoundInputs {
+  static constexpr const char* kName = "round_inputs";
+  static constexpr int kThreads = kInputThreads;
+  int terms;
+  int count;
+  Matrix from[ProductBatch::kCapacity];
+  Input to[ProductBatch::kCapacity];
+
+  OUTRIDER_DEVICE void run() const {
+    write_input(to[block_y()], from[block_y()], terms, block_x());
+  }
+};
+
+// Projections with the same number of rows, few enough for one launch of each kernel.
+class Wave {
+ public:
+  Wave(Device& device, int* counters, int rows, int terms)
+      : device_(device), scratch_(device), counters_(counters), rows_(rows), inputs_{terms} {}
+
+  void run(std::span<const Projection> projections, int first_row) {
+    const bool float_input = std::ranges::all_of(
+        projections, [&](const Projection& projection) { return can_read_floats(projection); });
+    std::vector<Product> products;
+    products.reserve(projections.size());
+    for (const Projection& projection : projections) {
+      const PackedView& weight = view_of(*projection.weight);
+      const Matrix in = projection.in.row_range(first_row, rows_);
+      const Matrix out = projection.out.row_range(first_row, rows_);
+      const int cols = slice_cols(weight);
+      products.push_back({.weight = weight,
+                          .in = float_input ? as_floats(in) : rounded(in),
+                          .out = out,
+                          .bias = projection.bias,
+                          .slice_cols = cols,
+                          .slices = static_cast<std::int16_t>(divide_up(weight.cols, cols)),
+                          .accumulate = projection.accumulate});
+    }
+    launch(device_, inputs_, {input_blocks_, inputs_.count});
+    while (!products.empty()) {
+      const ProductKernel kernel = kernel_for(products.front(), float_input);
+      const auto others = std::ranges::partition(products, [&](const Product& product) {
+        return kernel_for(product, float_input) == kernel;
+      });
+      multiply(kernel, {products.begin(), others.begin()});
+      products.erase(products.begin(), others.begin());
+    }
+  }
+
+ private:
+  // Decoding is short of launches, not of cache bandwidth, so there the matmul rounds its input.
+  bool can_read_floats(const Projection& projection) const {
+    const PackedView& weight = view_of(*projection.weight);
+    return inputs_.terms == 1 && rows_ <= tile_rows(TileSize::kSmall) &&
+           weight.encoding == Encoding::kBF16 && weight.cols == weight.padded_cols &&
+           has_aligned_rows(projection.in) && projection.in.stride < (1 << 24);
+  }
+
+  static Input as_floats(const Matrix& in) {
+    return {reinterpret_cast<std::byte*>(in.data),
+            static_cast<std::uint32_t>(in.stride * sizeof(float))};
+  }
+
+  Input rounded(const Matrix& in) {
+    if (inputs_.count > 0) {
+      const Matrix& last = inputs_.from[inputs_.count - 1];
+      if (last.data == in.data && last.cols == in.cols && last.stride == in.stride) {
+        return inputs_.to[inputs_.count - 1];
+      }
+    }
+    const Input input = take_input(scratch_, rows_, in.cols, inputs_.terms);
+    input_blocks_ = std::max(input_blocks_, input_blocks(input));
+    inputs_.from[inputs_.count] = in;
+    return inputs_.to[inputs_.count++] = input;
+  }
+
+  ProductKernel kernel_for(const Product& product, bool float_input) const {
+    const Encoding encoding = product.weight.encoding;
+    if (rows_ <= tile_rows(TileSize::kSmall) || !has_aligned_rows(product.out)) {
+      return {encoding, TileSize::kSmall, float_input};
+    }
+    const bool few = rows_ <= tile_rows(TileSize::kMedium);
+    return {encoding, few ? TileSize::kMedium : largest_tile(encoding)};
+  }
+
+  void multiply(const ProductKernel& kernel, std::span<const Product> products) {
+    ProductBatch batch{.row_tiles = divide_up(rows_, tile_rows(kernel.size)),
+                       .terms = static_cast<std::int16_t>(inputs_.terms)};
+    int tiles = 0;
+    for (const Product& product : products) {
+      batch.products[batch.count++] = product;
+      tiles += batch.row_tiles * output_tiles(product.out.cols);
+    }
+    Scratch scratch(device_);
+    if (tiles < enough_tiles(kernel)) split(batch, kernel.size, scratch);
+    launch_products(device_, kernel, batch);
+  }
+
+  // Narrow codes take long to widen, so their blocks must spread more evenly.
+  int enough_tiles(const ProductKernel& kernel) const {
+    const bool widens = code_bits(kernel.encoding) < 16;
+    return std::min(device_.facts().multiprocessors * (widens ? 2 : 1), +MatmulState::kCounters);
+  }
+
+  // Gives each slice a block of its own.
+  void split(ProductBatch& batch, TileSize size, Scratch& scratch) const {
+    int* counters = counters_;
+    for (Product& product : std::span(batch.products, batch.count)) {
+      if (product.slices == 1) continue;
+      const int tiles = batch.row_tiles * output_tiles(product.out.cols);
+      product.partials =
+          scratch.take<float>(tiles * product.slices * kTileOutputs * tile_rows(size));
+      product.arrivals = counters;
+      counters += tiles;
+    }
+  }
+
+  Device& device_;
+  Scratch scratch_;
+  int* counters_;
+  int rows_;
+  RoundInputs inputs_;
+  int input_blocks_ = 0;
+};
+
+// As many whole tiles as leave the rounded inputs within their share of the workspace.
+int rows_per_wave(std::span<const Projection> projections, int terms) {
+  std::size_t row_bytes = 0;
+  for (const Projection& projection : projections) {
+    row_bytes += terms * input_row_bytes(projection.in.cols);
+  }
+  constexpr int kRows = tile_rows(TileSize::kLarge);
+  return kRows * std::max(1, static_cast<int>(kMaxInputBytes / row_bytes / kRows));
+}
+
+}  // namespace
+
+void CudaBackend::linear(std::span<const Projection> projections) {
+  for (const auto& [in, weight, out, bias, accumulate] : projections) {
+    OUTRIDER_ASSERT(in.rows == out.rows && in.cols == weight->cols() && out.cols == weight->rows());
+  }
+  const int terms = input_terms(precision_);
+  while (!projections.empty()) {
+    const int rows = projections.front().in.rows;
+    const std::size_t most = std::min<std::size_t>(projections.size(), +ProductBatch::kCapacity);
+    std::size_t count = 1;
+    while (count < most && projections[count].in.rows == rows) ++count;
+    const int at_once = rows_per_wave(projections.first(count), terms);
+    for (int first = 0; first < rows; first += at_once) {
+      Wave(device_, matmul_.counters(), std::min(at_once, rows - first), terms)
+          .run(projections.first(count), first);
+    }
+    projections = projections.subspan(count);
+  }
+}
+
+}  // namespace outrider::cuda

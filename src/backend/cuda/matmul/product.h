@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "backend/cuda/device.h"
+#include "backend/cuda/matmul/packed_weight.h"
+#include "ops/matrix.h"
+
+// What the matmul kernel is asked to do. Linear layers and experts both come down to this.
+namespace outrider::cuda {
+
+// A block computes a tile: this many outputs of 16, 64 or 128 rows.
+constexpr int kTileOutputs = 128;
+enum class TileSize : std::uint8_t { kSmall, kMedium, kLarge };
+
+constexpr int tile_rows(TileSize size) {
+  return size == TileSize::kSmall ? 16 : size == TileSize::kMedium ? 64 : 128;
+}
+
+// Widening takes the registers that a large tile would need. Narrow codes also reuse each byte
+// that a medium tile loads as often as BF16 does in a large one.
+constexpr TileSize largest_tile(Encoding encoding) {
+  return encoding == Encoding::kBF16 ? TileSize::kLarge : TileSize::kMedium;
+}
+
+// Whether a matrix can be accessed four floats at a time. Only small tiles can write any other.
+inline bool has_aligned_rows(const Matrix& matrix) {
+  return reinterpret_cast<std::uintptr_t>(matrix.data) % 16 == 0 && matrix.stride % 4 == 0 &&
+         matrix.cols % 4 == 0;
+}
+
+// Rows of BF16 values, padded with zeros to whole units. A row that must not be rounded is the sum
+// of three such terms, which lie one after the other, the smallest first.
+struct Input {
+  std::byte* data = nullptr;
+  std::uint32_t row_bytes = 0;
+  std::uint32_t term_bytes = 0;
+};
+
+// With p the product over one slice of K, each output is built up in this order, whichever blocks
+// do the work: y = bias (+ out, to accumulate); then y = fma(p, outer_scale, y), slice by slice.
+struct Product {
+  PackedView weight;
+  const PackedView* experts = nullptr;  // if set, each tile names its weight among these
+  Input in;
+  Matrix out;
+  const float* bias = nullptr;
+  // If set, each slice has a block of its own, which leaves its p here.
+  float* partials = nullptr;
+  int* arrivals = nullptr;  // a counter for each tile
+  int slice_cols = 0;
+  std::int16_t slices = 1;
+  bool accumulate = false;
+};
+
+// Some adjacent rows of `out` that belong to one expert.
+struct ExpertTile {
+  int expert;
+  int first_row;
+  int rows;  // 0: not in use
+};
+
+// The products of one launch. They have the same number of rows.
+struct ProductBatch {
+  static constexpr int kCapacity = 32;
+
+  const ExpertTile* expert_tiles = nullptr;  // [row_tiles]
+  const int* input_rows = nullptr;           // if set, where each row of `out` has its input
+  int row_tiles = 0;
+  std::int16_t terms = 1;
+  std::int16_t count = 0;
+  Product products[kCapacity];
+};
+
+struct ProductKernel {
+  Encoding encoding;  // tiles of other experts are left out
+  TileSize size;
+  // The input is float32, which the kernel rounds itself. For small BF16 tiles only.
+  bool float_input = false;
+
+  bool operator==(const ProductKernel&) const = default;
+};
+
+constexpr int output_tiles(int outputs) { return (outputs + kTileOutputs - 1) / kTileOutputs; }
+
+void launch_products(Device& device, const ProductKernel& kernel, const ProductBatch& batch);
+
+}  // namespace outrider::cuda

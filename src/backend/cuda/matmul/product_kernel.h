@@ -1,0 +1,121 @@
+#pragma once
+
+#include <algorithm>
+
+#include "backend/cuda/matmul/tile_copies.h"
+#include "backend/cuda/matmul/tile_output.h"
+
+namespace outrider::cuda {
+
+constexpr int blocks_per_tile(const Product& product) {
+  return product.partials != nullptr ? product.slices : 1;
+}
+
+// Grid: a product's blocks, by product. Neighbours take different rows of the same strips, so that
+// they read them from memory once.
+template <class T>
+struct Matmul {
+  static constexpr const char* kName = "matmul";
+  static constexpr int kThreads = T::kThreads;
+  static constexpr int kBlocksPerSm = 2;
+  static constexpr bool kStartsEarly = true;
+
+  ProductBatch batch;
+
+  OUTRIDER_DEVICE Assignment assignment(const Product& product) const {
+    const int row_tile = block_x() % batch.row_tiles;
+    const int output_tile = block_x() / batch.row_tiles / blocks_per_tile(product);
+    Assignment work;
+    if (batch.expert_tiles != nullptr) {
+      const ExpertTile tile = batch.expert_tiles[row_tile];
+      work.weight = product.experts[tile.expert];
+      work.first_row = tile.first_row;
+      work.rows = work.weight.encoding == T::kEncoding ? tile.rows : 0;
+    } else {
+      work.weight = product.weight;
+      work.first_row = row_tile * T::kRows;
+      work.rows = std::min(+T::kRows, product.out.rows - work.first_row);
+    }
+    work.tile = output_tile * batch.row_tiles + row_tile;
+    work.first_strip = output_tile * kTileStrips;
+    work.strips = std::min(+kTileStrips, work.weight.strips() - work.first_strip);
+    work.slice = block_x() / batch.row_tiles % blocks_per_tile(product);
+    work.first_col = work.slice * product.slice_cols;
+    work.end_col = work.weight.padded_cols;
+    if (product.partials != nullptr) {
+      work.end_col = std::min(work.end_col, work.first_col + product.slice_cols);
+    }
+    return work;
+  }
+
+  OUTRIDER_DEVICE static std::byte* stage(int index) {
+    return shared_memory() + index * T::kStageBytes;
+  }
+
+  // A dense product asks for its weights while earlier kernels still run.
+  OUTRIDER_DEVICE void run() const {
+    const Product& product = batch.products[block_y()];
+    const bool waits_first = batch.expert_tiles != nullptr;
+    if (waits_first) wait_for_earlier_kernels();
+    const Assignment work = assignment(product);
+    if (work.rows == 0 || work.strips <= 0) {
+      if (!waits_first) wait_for_earlier_kernels();
+      return;
+    }
+    const Cursor start(work, product.slice_cols, batch.terms);
+    const WeightCopies<T> weights(work);
+    Cursor ahead = start;
+#pragma unroll 1
+    for (int i = 0; i < T::kStages - 1 && !ahead.done(); ++i, ahead.advance(T::kCols)) {
+      weights.start(stage(i), ahead);
+    }
+    TileOutput<T>::prepare(product, work);
+    if (!waits_first) wait_for_earlier_kernels();
+    const InputCopies<T> inputs(work, product.in, batch.input_rows);
+    ahead = start;
+#pragma unroll 1
+    for (int i = 0; i < T::kStages - 1; ++i, ahead.advance(T::kCols)) {
+      if (!ahead.done()) inputs.start(stage(i), ahead);
+      commit_copies();
+    }
+    stream(work, start, [&](std::byte* to) {
+      if (!ahead.done()) {
+        weights.start(to, ahead);
+        inputs.start(to, ahead);
+      }
+      commit_copies();
+      ahead.advance(T::kCols);
+    });
+  }
+
+  // Multiplies stage after stage, and has `refill` reuse each one that all warps have finished.
+  template <class Refill>
+  OUTRIDER_DEVICE void stream(const Assignment& work, Cursor cursor, Refill refill) const {
+    // Half-empty tiles have shorter code of their own, where it pays.
+    constexpr bool kHasHalf = T::kSize != TileSize::kLarge && weight_terms(T::kEncoding) == 1;
+    constexpr int kHalf = kHasHalf ? T::kWarpGroups / 2 : 0;
+    const int rows = T::warp_strip() < work.strips ? work.rows - T::warp_row() : 0;
+    int current = 0;
+    int finished = T::kStages - 1;
+#pragma unroll 1
+    for (bool first_slice = true; !cursor.done(); first_slice = false) {
+      Sums<T> sums{};
+#pragma unroll 1
+      do {
+        wait_for_copies<T::kStages - 2>();
+        sync_block();
+        refill(stage(finished));
+        if (rows > kHalf * kGroupRows) {
+          sums.template add_stage<T::kWarpGroups>(stage(current), work.weight, cursor.col());
+        } else if constexpr (kHasHalf) {
+          if (rows > 0) sums.template add_stage<kHalf>(stage(current), work.weight, cursor.col());
+        }
+        finished = current;
+        current = current + 1 == T::kStages ? 0 : current + 1;
+      } while (!cursor.advance(T::kCols));
+      TileOutput<T>().add(sums, first_slice);
+    }
+  }
+};
+
+}  // namespace outrider::cuda
