@@ -18,15 +18,6 @@ void check_placement(const Placement& placement, Findings& findings) {
   if (placement.cuda) {
     findings.error("", "--device", "this build has no CUDA back end", "use --device cpu");
   }
-  const auto forbid = [&](bool asked, const char* flag) {
-    if (!asked) return;
-    findings.error("", flag, "this build runs one rank, on one machine",
-                   "remove the flag: one process uses every core");
-  };
-  forbid(placement.ranks > 1, "--tensor-parallel-size");
-  forbid(placement.nodes > 1, "--nnodes");
-  forbid(placement.node_rank > 0, "--node-rank");
-  forbid(placement.headless, "--headless");
 }
 
 // The text files are worth checking even if the model is too faulty to have limits.
@@ -83,7 +74,7 @@ void report_missing_text(const TextCodec& codec, const std::string& model, Findi
 }  // namespace
 
 CheckedModel::CheckedModel(const CommandLine& line)
-    : findings_(line.verdicts), deployment_(line.deployment) {
+    : line_(line), findings_(line.verdicts), deployment_(line.deployment) {
   check_placement(line.placement, findings_);
   for (const Finding& finding : deployment_.findings().all()) findings_.add(finding);
   if (deployment_.checkpoint() != nullptr) check_text_files(line);
@@ -118,10 +109,16 @@ void CheckedModel::check_text_files(const CommandLine& line) {
   }
 }
 
-const ServedModel& CheckedModel::require_sound() const {
-  log_findings(findings_);
-  if (const int errors = findings_.error_count()) {
-    fail("stopped before loading any weights: {} to fix", counted(errors, "error"));
+const ServedModel& CheckedModel::require_sound() {
+  require_no_errors(findings_);
+  if (line_.deployment.cluster.nodes > 1) {
+    const int planned = deployment_.engine_options().max_context;
+    deployment_.meet_ranks();
+    if (deployment_.engine_options().max_context != planned) {
+      served_.reset();
+      check_text_files(line_);
+      require_no_errors(findings_);
+    }
   }
   return *served_;
 }
@@ -135,8 +132,18 @@ void CheckedModel::load() {
     what += fmt::format(" and its {} drafter ({})", drafter->method,
                         format_bytes(drafter->weight_bytes));
   }
+  if (const int ranks = line_.deployment.ranks; ranks > 1) {
+    what += fmt::format(" into each of {} ranks", ranks);
+  }
   log::info("Loaded {} in {:.1f} s on {}, for a context of {} tokens", what, stopwatch.seconds(),
             deployment_.backend().description(), deployment_.engine_options().max_context);
+}
+
+void require_no_errors(const Findings& findings) {
+  log_findings(findings);
+  if (const int errors = findings.error_count()) {
+    fail("stopped before loading any weights: {} to fix", counted(errors, "error"));
+  }
 }
 
 void log_findings(const Findings& findings) {

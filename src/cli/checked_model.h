@@ -19,8 +19,9 @@ class CheckedModel {
   const Deployment& deployment() const { return deployment_; }
   const ServedModel* served() const { return served_.get(); }  // null only beside an error
 
-  // Logs every finding, and throws an Error if any is one.
-  const ServedModel& require_sound() const;
+  // Logs every finding, and throws an Error if any is one. Then waits for any other machines,
+  // whose memory may shorten the context.
+  const ServedModel& require_sound();
 
   // After require_sound(): reads the weights.
   void load();
@@ -31,6 +32,7 @@ class CheckedModel {
  private:
   void check_text_files(const CommandLine& line);
 
+  const CommandLine line_;
   Findings findings_;
   Deployment deployment_;
   std::unique_ptr<ServedModel> served_;
@@ -38,5 +40,7 @@ class CheckedModel {
 
 // One line for each.
 void log_findings(const Findings& findings);
+// Logs them, and throws an Error if any is one.
+void require_no_errors(const Findings& findings);
 
 }  // namespace outrider

@@ -17,11 +17,6 @@ enum class Command : std::uint8_t { kGenerate, kChat, kServe, kCheck, kBench, kC
 
 struct Placement {
   bool cuda = false;
-  int ranks = 1;
-  int nodes = 1;
-  int node_rank = 0;
-  std::string master_address;
-  int master_port = 0;
   bool headless = false;
 };
 

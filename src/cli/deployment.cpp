@@ -1,13 +1,16 @@
 #include "cli/deployment.h"
 
 #include <algorithm>
+#include <exception>
 
 #include "backend/cpu/cpu_backend.h"
 #include "base/error.h"
 #include "base/progress.h"
 #include "checkpoint/loader.h"
 #include "cli/drafter_plan.h"
+#include "cli/ranks/team.h"
 #include "cli/registry.h"
+#include "engine/replay.h"
 #include "engine/sizing.h"
 
 namespace outrider {
@@ -40,11 +43,15 @@ struct Deployment::Parts {
 
   void plan_model();
   void report();
+  ModelFiles files() const { return {checkpoint.get(), draft.checkpoint.get()}; }
+  Journal* journal() const { return group ? &group->journal() : nullptr; }
 
   DeploymentOptions options;
   Findings findings;
   std::unique_ptr<Backend> backend;  // before the plans, whose weights it must outlive
   std::shared_ptr<Collective> collective;
+  std::shared_ptr<ranks::Group> group;
+  bool has_followers = false;  // that wait for orders
   std::unique_ptr<Checkpoint> checkpoint;
   Plan weights{};
   std::unique_ptr<Target> target;
@@ -105,7 +112,11 @@ Deployment::Deployment(const DeploymentOptions& options)
   if (parts.target) parts.report();
 }
 
-Deployment::~Deployment() = default;
+Deployment::~Deployment() {
+  if (!parts_->has_followers || std::uncaught_exceptions() > 0) return;
+  send_errand(*parts_->group, Errand::kLeave, parts_->options);
+  parts_->group->part();
+}
 
 const Findings& Deployment::findings() const { return parts_->findings; }
 const Checkpoint* Deployment::checkpoint() const { return parts_->checkpoint.get(); }
@@ -118,14 +129,27 @@ const std::optional<DrafterReport>& Deployment::drafter_report() const {
 const EngineOptions& Deployment::engine_options() const { return parts_->engine; }
 Backend& Deployment::backend() { return *parts_->backend; }
 
+void Deployment::meet_ranks() {
+  Parts& parts = *parts_;
+  if (parts.options.ranks == 1 || parts.group) return;
+  Facts facts = setup_facts(parts.options, parts.drafter_report);
+  add_header_facts(parts.files(), facts);
+  parts.group = form_group(parts.options);
+  require_same(*parts.group, facts);
+  agree_on_sizes(*parts.group, parts.options, parts.engine);
+}
+
 void Deployment::load(const CollectiveFactory& join) {
   Parts& parts = *parts_;
   OUTRIDER_ASSERT(parts.findings.error_count() == 0);
-  parts.backend = make_cpu_backend({parts.options.precision, parts.options.threads});
+  parts.backend = make_cpu_backend({parts.options.precision, threads_per_rank(parts.options)});
   if (join) parts.collective = join(*parts.backend);
-  for (Checkpoint* files : {parts.checkpoint.get(), parts.draft.checkpoint.get()}) {
-    if (files != nullptr && !files->source().config_only) files->map_weights();
-  }
+  // Machines meet before any download, which could outlast their time-out. One machine's ranks
+  // start after it.
+  if (parts.options.cluster.nodes == 1 && parts.options.rank == 0) parts.files().map_weights();
+  if (!join) meet_ranks();
+  map_together(parts.group.get(), parts.options, parts.files());
+  if (parts.group) parts.collective = parts.group;
   Progress progress("Loading", parts.target_report->weight_bytes +
                                    (parts.drafter_report ? parts.drafter_report->weight_bytes : 0));
   const auto advance = [&](std::uint64_t bytes) { progress.advance(bytes); };
@@ -134,12 +158,15 @@ void Deployment::load(const CollectiveFactory& join) {
   load_vectors(parts.weights, *parts.backend, advance);
   load_matrices(parts.weights, *parts.backend, advance);
   if (parts.draft.drafter) load_matrices(*parts.draft.weights, *parts.backend, advance);
+  if (parts.group) parts.group->barrier();
+  parts.has_followers = parts.group && parts.group->leads();
 }
 
 const Drafter* Deployment::reread_drafter(const Reading& overrides) {
   Parts& parts = *parts_;
   DeploymentOptions options = parts.options;
   options.drafter.overrides = overrides;
+  if (parts.has_followers) send_errand(*parts.group, Errand::kRereadDrafter, options);
   if (!replan_drafter(options, *parts.target, *parts.checkpoint, parts.draft)) return nullptr;
   load_vectors(*parts.draft.weights, *parts.backend, [](std::uint64_t) {});
   return parts.draft.drafter.get();
@@ -147,6 +174,7 @@ const Drafter* Deployment::reread_drafter(const Reading& overrides) {
 
 void Deployment::replace_drafter(const DeploymentOptions& options) {
   Parts& parts = *parts_;
+  if (parts.has_followers) send_errand(*parts.group, Errand::kReplaceDrafter, options);
   parts.options.drafter = options.drafter;
   parts.engine.speculation = parts.options.engine.speculation = options.engine.speculation;
   parts.draft.drafter.reset();
@@ -154,8 +182,7 @@ void Deployment::replace_drafter(const DeploymentOptions& options) {
   parts.draft = plan_drafter(parts.options, parts.target.get(), parts.checkpoint.get(), known);
   if (known.error_count() > 0) fail("the drafter's files have changed since they were checked");
   if (!parts.draft.drafter) return;
-  Checkpoint* files = parts.draft.checkpoint.get();
-  if (files != nullptr && !files->source().config_only) files->map_weights();
+  map_together(parts.group.get(), parts.options, {.drafter = parts.draft.checkpoint.get()});
   Progress progress("Loading", parts.draft.weights->totals().bytes);
   const auto advance = [&](std::uint64_t bytes) { progress.advance(bytes); };
   load_vectors(*parts.draft.weights, *parts.backend, advance);
@@ -167,13 +194,25 @@ const Target& Deployment::target() const { return *parts_->target; }
 
 std::unique_ptr<Engine> Deployment::make_engine() {
   return std::make_unique<Engine>(backend(), *parts_->target, parts_->draft.drafter.get(),
-                                  parts_->engine);
+                                  parts_->engine, parts_->journal());
 }
 
 std::unique_ptr<Engine> Deployment::make_plain_engine() {
   EngineOptions options = parts_->engine;
   options.speculation = {};
-  return std::make_unique<Engine>(backend(), *parts_->target, nullptr, options);
+  return std::make_unique<Engine>(backend(), *parts_->target, nullptr, options, parts_->journal());
+}
+
+void Deployment::follow() {
+  Parts& parts = *parts_;
+  while (true) {
+    follow_leader(*parts.journal(), backend(), *parts.target, parts.draft.drafter.get());
+    DeploymentOptions options = parts.options;
+    const Errand errand = receive_errand(*parts.group, options);
+    if (errand == Errand::kLeave) return parts.group->part();
+    if (errand == Errand::kRereadDrafter) reread_drafter(options.drafter.overrides);
+    if (errand == Errand::kReplaceDrafter) replace_drafter(options);
+  }
 }
 
 }  // namespace outrider

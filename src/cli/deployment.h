@@ -16,6 +16,7 @@
 #include "ops/matrix.h"
 #include "ops/weight.h"
 #include "pairing/reading.h"
+#include "ranks/cluster.h"
 
 namespace outrider {
 
@@ -46,6 +47,7 @@ struct DeploymentOptions {
   EngineOptions engine;                // a max_context or state_bytes of 0 is worked out
   int ranks = 1;                       // that share the model; reports and sizes are those of one
   int rank = 0;
+  Cluster cluster;
 };
 
 // Joins this rank to the others, once its back end exists.
@@ -86,8 +88,12 @@ class Deployment {
   const std::optional<DrafterReport>& drafter_report() const;
   const EngineOptions& engine_options() const;  // as worked out
 
+  // Starts this machine's other ranks, waits for all, refuses any that differ, and lowers
+  // engine_options() to what all can hold. load() does this if it has not been done.
+  void meet_ranks();
+
   // Downloads and reads the weights, with progress on standard error. No finding may be an error.
-  // Several ranks need `join`, which is called before any weight is read.
+  // With `join`, the caller runs the ranks; it is called before any weight is read.
   void load(const CollectiveFactory& join = {});
 
   // After load(), while there is no engine: builds the drafter again under other overrides, with
@@ -104,6 +110,8 @@ class Deployment {
   Backend& backend();
   std::unique_ptr<Engine> make_engine();
   std::unique_ptr<Engine> make_plain_engine();  // with no drafts from any source
+  // In their place, on every rank but the first: repeats what its engines do, until it is done.
+  void follow();
 
  private:
   struct Parts;

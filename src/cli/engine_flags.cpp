@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "cli/flag_values.h"
+#include "cli/ranks/flags.h"
 #include "cli/reading_flags.h"
 
 namespace outrider {
@@ -158,22 +159,13 @@ void EngineFlags::declare_text(const FlagGroup& flags) {
 
 void EngineFlags::declare_placement(const FlagGroup& flags) {
   Placement& placement = line_.placement;
-  flags.value("--threads", "N", "By default: every core that the process may use",
+  flags.value("--threads", "N",
+              "Of each rank. By default: every core that the process may use, divided among them",
               [&](Text n) { line_.deployment.threads = read_count(n, 1, kMaxThreads); });
   flags.value("--device", "auto|cpu|cuda", "This build has only the CPU back end", [&](Text name) {
     placement.cuda = read_choice<bool>(name, {{"auto", false}, {"cpu", false}, {"cuda", true}});
   });
-  flags.value("--tensor-parallel-size", "N", "Also -tp. This build runs one rank on one machine",
-              [&](Text n) { placement.ranks = read_count(n); });
-  flags.value("--nnodes", "N", "The machines that share the ranks",
-              [&](Text n) { placement.nodes = read_count(n); });
-  flags.value("--node-rank", "N", "Which of them this is",
-              [&](Text n) { placement.node_rank = read_count(n, 0); });
-  flags.value("--master-addr", "HOST", "Where the first of them listens",
-              [&](Text host) { placement.master_address = host; });
-  flags.value("--master-port", "N", "And on which port",
-              [&](Text n) { placement.master_port = read_count(n, 1, 65535); });
-  flags.toggle("--headless", "Follow the first machine, and serve nothing", placement.headless);
+  declare_rank_flags(flags, line_);
 }
 
 // With --model, what was read as the model is the prompt.
@@ -196,6 +188,7 @@ void EngineFlags::settle_model_name() {
 
 void EngineFlags::finish() {
   settle_model_name();
+  settle_rank_flags(line_);
   apply_speculation_flags(speculation_, line_.deployment, line_.verdicts);
   if (has_dummy_format_ && !line_.deployment.model.config_only) {
     line_.verdicts.error("", "--dummy-format", "applies only to dummy weights",

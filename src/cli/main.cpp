@@ -7,7 +7,9 @@
 #include "cli/checked_model.h"
 #include "cli/command_line.h"
 #include "cli/commands.h"
+#include "cli/ranks/follower.h"
 #include "cli/terminal.h"
+#include "ranks/children.h"
 
 namespace outrider {
 namespace {
@@ -20,6 +22,9 @@ ExitStatus dispatch(const CommandLine& line) {
   if (line.verdicts.error_count() > 0) {
     log_findings(line.verdicts);
     return ExitStatus::kBadCommandLine;
+  }
+  if (line.deployment.rank > 0 && line.command != Command::kCheck) {
+    return run_headless(line.deployment);
   }
   switch (line.command) {
     case Command::kGenerate:
@@ -40,6 +45,7 @@ ExitStatus dispatch(const CommandLine& line) {
 ExitStatus run(const std::vector<std::string>& arguments) {
   log::to_standard_error(log::Level::kInfo);
   try {
+    if (const auto brief = ranks::take_brief(arguments)) return run_spawned_rank(*brief);
     return dispatch(parse_command_line(arguments));
   } catch (const UsageError& error) {
     log::error("{}", error.what());

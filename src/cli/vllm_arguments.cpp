@@ -25,6 +25,7 @@ constexpr auto kAliases = std::to_array<Alias>({
     {"-cc", "--compilation-config"},
     {"-q", "--quantization"},
     {"--kv-cache-memory-bytes", "--kv-cache-memory"},
+    {"--distributed-timeout-seconds", "--startup-timeout"},
     {"--spec-method", "--speculative-config.method"},
     {"--spec-model", "--speculative-config.model"},
     {"--spec-tokens", "--speculative-config.num_speculative_tokens"},
@@ -41,7 +42,7 @@ struct ForeignFlag {
 constexpr std::string_view kOwnKernels = "outrider chooses its own kernels";
 constexpr std::string_view kOwnScheduler = "outrider has one scheduler, which needs no tuning";
 constexpr std::string_view kOwnCache = "the cache is laid out to suit the model";
-constexpr std::string_view kOneProcess = "the model runs in one process";
+constexpr std::string_view kOwnRanks = "outrider has one way to start ranks and to split a model";
 constexpr std::string_view kTextOnly = "only the language model runs";
 
 constexpr ForeignFlag kMultimodal{"--mm-", Takes::kValue, kTextOnly};
@@ -50,9 +51,9 @@ constexpr auto kIgnored = std::to_array<ForeignFlag>({
     {"--trust-remote-code", Takes::kNothing, "code in a checkpoint is never run"},
     {"--kv-cache-dtype", Takes::kValue,
      "the cache holds bfloat16, or float32 under --dtype float32"},
-    {"--enable-expert-parallel", Takes::kNothing, kOneProcess},
-    {"--disable-custom-all-reduce", Takes::kNothing, kOneProcess},
-    {"--distributed-executor-backend", Takes::kValue, kOneProcess},
+    {"--enable-expert-parallel", Takes::kNothing, kOwnRanks},
+    {"--disable-custom-all-reduce", Takes::kNothing, kOwnRanks},
+    {"--distributed-executor-backend", Takes::kValue, kOwnRanks},
     {"--attention-backend", Takes::kValue, kOwnKernels},
     {"--moe-backend", Takes::kValue, kOwnKernels},
     {"--enforce-eager", Takes::kNothing, kOwnKernels},

@@ -57,7 +57,8 @@ class AutoPolicy final : public DraftingPolicy {
     // This step counts towards the rate too, which matters while there have been few others.
     const std::vector<float> reaches = reaches_of(outlook.decoding);
     const Budget::Choice first = budget.choose(reaches);
-    const double cost = 1 + (first.seconds + watch.seconds()) / plain_seconds_;
+    const double cost =
+        1 + (first.seconds + sources_.journal().agreed(watch.seconds())) / plain_seconds_;
     const Budget::Choice choice =
         budget_at((recent_gain_ + 1 + first.tokens / count) / (recent_cost_ + cost))
             .choose(reaches);
@@ -69,7 +70,7 @@ class AutoPolicy final : public DraftingPolicy {
     drafts_for_crowd_ = count > kSmallCrowd && 2 * drafted > count;
     steps_since_plain_ = choice.rows == 0 ? 0 : steps_since_plain_ + 1;
     expected_gain_ = 1 + choice.tokens / count;
-    drafting_seconds_ = watch.seconds();
+    drafting_seconds_ = sources_.journal().agreed(watch.seconds());
   }
 
   void learn_tokens(Sequence& sequence, std::span<const Token> added) override {

@@ -20,8 +20,12 @@ bool may_follow(const Sequence& sequence, int parent, Token token) {
 }  // namespace
 
 DraftSources::DraftSources(Backend& backend, const Drafter* drafter, const StateStore& store,
-                           const EngineOptions& options)
-    : backend_(backend), drafter_(drafter), store_(store), max_context_(options.max_context) {
+                           const EngineOptions& options, Journal& journal)
+    : backend_(backend),
+      drafter_(drafter),
+      store_(store),
+      journal_(journal),
+      max_context_(options.max_context) {
   const SpeculationOptions& speculation = options.speculation;
   if (speculation.ngram) {
     add(make_ngram_source(*speculation.ngram,
@@ -91,6 +95,7 @@ void DraftSources::add_forced(Sequence& sequence, int depth) {
 void DraftSources::observe(Scratch& scratch, std::span<Sequence* const> sequences,
                            Matrix features) {
   if (sequences.empty()) return;
+  journal_.flush();
   const Stopwatch watch;
   std::vector<Observation> observations;
   for (Sequence* sequence : sequences) {
@@ -104,6 +109,7 @@ void DraftSources::observe(Scratch& scratch, std::span<Sequence* const> sequence
 DraftSources::Pass::Pass(DraftSources& sources, Scratch& scratch,
                          std::span<Sequence* const> sequences, std::span<const int> depths)
     : sources_(sources), scope_(scratch), sequences_(sequences) {
+  sources.journal_.flush();
   const Stopwatch watch;
   for (std::size_t i = 0; i < sequences.size(); ++i) {
     Sequence& sequence = *sequences[i];
@@ -152,6 +158,7 @@ void DraftSources::Pass::add_log_sums(std::span<const NodeRef> nodes,
 }
 
 void DraftSources::Pass::expand(std::span<const NodeRef> nodes) {
+  sources_.journal_.flush();
   const Stopwatch watch;
   const auto scores = round_->expand(nodes);
   RankingBatch batch;

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/journal.h"
 #include "engine/options.h"
 #include "engine/sequence.h"
 #include "engine/state_store.h"
@@ -16,7 +17,10 @@ namespace outrider {
 class DraftSources {
  public:
   DraftSources(Backend& backend, const Drafter* drafter, const StateStore& store,
-               const EngineOptions& options);
+               const EngineOptions& options, Journal& journal);
+
+  // A measured time must pass through it before it steers anything.
+  Journal& journal() const { return journal_; }
 
   void add(std::unique_ptr<TokenSource> source) { sources_.push_back(std::move(source)); }
   const Drafter* drafter() const { return drafter_; }
@@ -72,6 +76,7 @@ class DraftSources {
   Backend& backend_;
   const Drafter* drafter_;
   const StateStore& store_;
+  Journal& journal_;
   int max_context_;
   std::vector<std::unique_ptr<TokenSource>> sources_;
   double drafter_seconds_ = 0;

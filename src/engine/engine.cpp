@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <chrono>
+#include <exception>
 #include <thread>
 
 #include "base/error.h"
+#include "base/function_ref.h"
 #include "base/stopwatch.h"
+#include "engine/replay.h"
 #include "engine/scheduler.h"
 #include "engine/sizing.h"
 #include "engine/step_runner.h"
@@ -37,14 +40,37 @@ JobSummary summarize(const Sequence& sequence) {
 }  // namespace
 
 struct Engine::Loop {
-  Loop(Backend& backend, const Target& model, const Drafter* drafter, const EngineOptions& settings)
-      : target(model),
+  Loop(Backend& backend, const Target& model, const Drafter* drafter, const EngineOptions& settings,
+       Journal* shared)
+      : journal(shared ? *shared : lone_journal),
+        number(journal.next_engine_number()),
+        target(model),
         options(settings),
         store(backend, target, drafter, options),
-        sources(backend, drafter, store, options),
+        sources(backend, drafter, store, options, journal),
         policy(make_policy(sources, store, options.speculation)),
         scheduler(store, *policy, options),
         runner(backend, target, store, sources, *policy, options.max_step_rows) {}
+
+  // Has the followers make the same call.
+  template <class... Arguments>
+  void order(Order order, Arguments... arguments) {
+    if (journal.leads()) journal(order, number, arguments...);
+  }
+
+  // Does work that other ranks do at the same time, and cannot finish without this one.
+  void together(FunctionRef<void()> work) {
+    if (journal.link() == nullptr) return work();
+    try {
+      work();
+    } catch (const std::exception& error) {
+      journal.link()->abandon(error.what());
+    }
+    if (scheduler.empty()) journal.flush();
+  }
+
+  void step();
+  double time_rows(int rows, int context, int repeats);
 
   void deliver(Sequence& sequence) {
     if (sequence.update.tokens.empty() && !sequence.finish) return;
@@ -63,6 +89,9 @@ struct Engine::Loop {
     return sequence;
   }
 
+  Journal lone_journal;
+  Journal& journal;
+  int number;
   const Target& target;
   EngineOptions options;
   StateStore store;
@@ -76,12 +105,22 @@ struct Engine::Loop {
 };
 
 Engine::Engine(Backend& backend, const Target& target, const Drafter* drafter,
-               const EngineOptions& options)
-    : loop_(std::make_unique<Loop>(backend, target, drafter, options)) {}
+               const EngineOptions& options, Journal* journal)
+    : loop_(std::make_unique<Loop>(backend, target, drafter, options, journal)) {
+  loop_->order(Order::kOpen, drafter != nullptr, options);
+}
 
-Engine::~Engine() = default;
+Engine::~Engine() {
+  loop_->order(Order::kClose);
+  if (std::uncaught_exceptions() == 0) loop_->journal.flush();
+}
+
+void Engine::on_lost_rank(LossHandler handler) {
+  if (RankLink* link = loop_->journal.link()) link->on_loss(std::move(handler));
+}
 
 void Engine::add_source(std::unique_ptr<TokenSource> source) {
+  OUTRIDER_ASSERT(loop_->journal.link() == nullptr);
   loop_->sources.add(std::move(source));
 }
 
@@ -89,6 +128,8 @@ JobId Engine::submit(Job job) {
   const int room = options().max_context - static_cast<int>(job.prompt.size());
   OUTRIDER_ASSERT(!job.prompt.empty() && room > 0 && job.max_tokens >= 0);
   job.max_tokens = std::min(job.max_tokens, room);
+  loop_->order(Order::kSubmit);
+  if (loop_->journal.leads()) share_job(loop_->journal, job);
   loop_->timing_context.reset();
   loop_->scheduler.add(std::make_unique<Sequence>(
       ++loop_->last_id, std::move(job), vocabulary_size(), loop_->store.new_target_state(),
@@ -96,26 +137,36 @@ JobId Engine::submit(Job job) {
   return loop_->last_id;
 }
 
-void Engine::abort(JobId id) { loop_->remove(id); }
+void Engine::abort(JobId id) {
+  loop_->order(Order::kAbort, id);
+  loop_->remove(id);
+}
 
 bool Engine::idle() const { return loop_->scheduler.empty(); }
 
 void Engine::step() {
+  loop_->order(Order::kStep);
+  loop_->together([&] { loop_->step(); });
+}
+
+void Engine::Loop::step() {
   const Stopwatch watch;
-  std::vector<Work> plan = loop_->scheduler.schedule();
+  std::vector<Work> plan = scheduler.schedule();
   if (plan.empty()) {
-    if (!idle()) std::this_thread::sleep_for(std::chrono::milliseconds(1));  // constraints are busy
+    const bool constraints_are_busy = !scheduler.empty() && !journal.follows();
+    if (constraints_are_busy) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   } else if (!plan.front().sequence->finish) {
-    loop_->totals.step_rows += loop_->runner.run(plan);
-    ++loop_->totals.steps;
+    totals.step_rows += runner.run(plan);
+    ++totals.steps;
   }
-  for (const Work& work : plan) loop_->deliver(*work.sequence);
-  loop_->totals.times.total += watch.seconds();
+  for (const Work& work : plan) deliver(*work.sequence);
+  totals.times.total += watch.seconds();
 }
 
 EngineStatus Engine::status() const {
   EngineStatus status = loop_->totals;
   loop_->scheduler.report(status);
+  if (const RankLink* link = loop_->journal.link()) status.traffic = link->traffic();
   status.times.target = loop_->runner.target_seconds();
   status.times.drafter = loop_->sources.drafter_seconds();
   return status;
@@ -128,21 +179,30 @@ int Engine::vocabulary_size() const { return loop_->target.parts().vocabulary; }
 int Engine::max_draft_depth() const { return loop_->policy->max_depth(); }
 
 void Engine::forget() {
+  loop_->order(Order::kForget);
   loop_->store.forget();
   loop_->sources.forget();
 }
 
 double Engine::time_rows(int rows, int context, int repeats) {
-  std::optional<SequenceState>& state = loop_->timing_context;
-  if (!state || state->length() > context) state = loop_->store.new_target_state();
+  loop_->order(Order::kTimeRows, rows, context, repeats);
+  loop_->journal.flush();
+  double seconds = 0;
+  loop_->together([&] { seconds = loop_->time_rows(rows, context, repeats); });
+  return seconds;
+}
+
+double Engine::Loop::time_rows(int rows, int context, int repeats) {
+  std::optional<SequenceState>& state = timing_context;
+  if (!state || state->length() > context) state = store.new_target_state();
   const auto run = [&](int count, bool keep) {
     if (!state->reserve(state->length() + count)) {
       fail("{} tokens do not fit the cache; raise --kv-cache-memory", context + rows);
     }
-    loop_->runner.run_filler(*state, count, keep);
+    runner.run_filler(*state, count, keep);
   };
   while (state->length() < context) {
-    run(std::min(context - state->length(), options().max_step_rows), true);
+    run(std::min(context - state->length(), options.max_step_rows), true);
   }
   std::vector<double> seconds;
   for (int i = 0; i < repeats; ++i) {

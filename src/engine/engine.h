@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "engine/job.h"
@@ -10,6 +11,7 @@ namespace outrider {
 
 class Backend;
 class Drafter;
+class Journal;
 class Target;
 class TokenSource;
 
@@ -22,6 +24,16 @@ struct EngineTimes {
   double drafter = 0;  // in the drafter's passes, observing included
 };
 
+// Between the ranks that share a model, since they met.
+struct RankTraffic {
+  std::uint64_t collectives = 0;
+  std::uint64_t collective_bytes = 0;  // that one rank receives
+  std::uint64_t control_messages = 0;
+  std::uint64_t control_bytes = 0;
+};
+
+using LossHandler = std::function<void()>;
+
 struct EngineStatus {
   int running = 0;
   int waiting = 0;
@@ -33,18 +45,24 @@ struct EngineStatus {
   std::uint64_t prefix_queries = 0;  // in tokens
   std::uint64_t prefix_hits = 0;
   EngineTimes times;
+  RankTraffic traffic;
 };
 
 // Owns all sequences, and repeats schedule, propose, forward, accept, commit and observe.
 // One thread makes every call.
 class Engine {
  public:
-  // The models and the back end outlive the engine. `drafter` may be null.
+  // The models and the back end outlive the engine. `drafter` may be null. With several
+  // ranks, each has an engine and its end of one journal, and only the leader's is called.
   Engine(Backend& backend, const Target& target, const Drafter* drafter,
-         const EngineOptions& options);
+         const EngineOptions& options, Journal* journal = nullptr);
   ~Engine();
 
-  // Adds a source of drafts beside those that the options name.
+  // Losing a rank ends the process. This is called a moment before, on any thread, unless an empty
+  // handler has replaced it.
+  void on_lost_rank(LossHandler handler);
+
+  // Adds a source of drafts beside those that the options name. Only for a lone rank.
   void add_source(std::unique_ptr<TokenSource> source);
 
   JobId submit(Job job);

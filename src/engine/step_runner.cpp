@@ -21,6 +21,22 @@ void wait_for(Backend& backend, Matrix result) {
   backend.download(&first, result.data, sizeof first);
 }
 
+// Of what is about to run, for ranks to compare.
+std::uint64_t digest_of(std::span<const Work> plan) {
+  std::uint64_t digest = 0;
+  const auto add = [&](std::uint64_t value) { digest = scramble(digest + value); };
+  for (const Work& work : plan) {
+    const Sequence& sequence = *work.sequence;
+    add(sequence.id);
+    add(sequence.target.length());
+    add(work.prefill_rows);
+    for (int node = 0; node < sequence.tree.size(); ++node) {
+      if (sequence.tree.note(node).verified) add(sequence.tree[node].token);
+    }
+  }
+  return digest;
+}
+
 // Commits `rows` more positions, each a copy of the one a page before it.
 void repeat_pages(Scratch& scratch, SequenceState& state, int rows) {
   const std::vector<PageGroup>& groups = state.layout().groups();
@@ -54,6 +70,9 @@ int StepRunner::run(std::span<Work> plan) {
   const Scratch::Scope scope(scratch_);
   const Scratch::Scope log_scope(log_storage_);
   const Step step = build_step(plan);
+  Journal& journal = sources_.journal();
+  journal.confirm(digest_of(plan));
+  journal.flush();
   DraftLog log(log_storage_, step);
   const Drafter* drafter = sources_.drafter();
   const auto [hidden, features] =
@@ -73,9 +92,9 @@ int StepRunner::run(std::span<Work> plan) {
   replay_accepted(verdicts, log);
   commit(plan, verdicts, features);
   if (prefills) {
-    policy_.learn_prefill_cost(load, forward_seconds);
+    policy_.learn_prefill_cost(load, journal.agreed(forward_seconds));
   } else {
-    policy_.learn_cost(load, watch.seconds());
+    policy_.learn_cost(load, journal.agreed(watch.seconds()));
   }
   return step.size();
 }

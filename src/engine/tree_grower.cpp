@@ -203,7 +203,7 @@ void TreeGrower::grow(Scratch& scratch, std::span<Sequence* const> decoding, con
       add_children(pass, *sequences[node.sequence], node, budget.least_reach());
       load.add(1, sequences[node.sequence]->size());
     }
-    cost->learn(load, watch.seconds());
+    cost->learn(load, sources_.journal().agreed(watch.seconds()));
     if (only_probe) return;
 
     watch = {};

@@ -67,7 +67,11 @@ EngineThread::EngineThread(Engine& engine, int capacity)
       capacity_(capacity),
       max_draft_depth_(engine.max_draft_depth()),
       metrics_(max_draft_depth_),
-      thread_([this](const std::stop_token& stop) { run(stop); }) {}
+      thread_([this](const std::stop_token& stop) { run(stop); }) {
+  engine_.on_lost_rank([this] { fail_all(); });
+}
+
+EngineThread::~EngineThread() { engine_.on_lost_rank({}); }
 
 bool EngineThread::is_alive() const {
   const std::lock_guard lock(mutex_);

@@ -44,6 +44,7 @@ class EngineThread {
 
   // At most `capacity` jobs are unfinished at once, unless they are all of one ticket.
   EngineThread(Engine& engine, int capacity);
+  ~EngineThread();
 
   bool is_alive() const;
   int max_draft_depth() const { return max_draft_depth_; }

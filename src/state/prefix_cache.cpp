@@ -1,6 +1,7 @@
 #include "state/prefix_cache.h"
 
 #include <algorithm>
+#include <atomic>
 
 namespace outrider {
 
@@ -11,7 +12,7 @@ struct PrefixCache::Node {
   std::vector<Buffer> pages;  // by group; null for a window's
   std::map<PageTokens, Node*> children;
   std::vector<Point*> points;
-  Clock::time_point used;
+  std::uint64_t used = 0;
   std::list<Node>::iterator place;
 };
 
@@ -30,6 +31,12 @@ std::array<Token, kPageTokens> page_of(std::span<const Token> tokens, std::size_
   std::array<Token, kPageTokens> result;
   std::ranges::copy(tokens.subspan(page * kPageTokens, kPageTokens), result.begin());
   return result;
+}
+
+// A clock without ties, so that every rank evicts the same thing.
+std::uint64_t next_use() {
+  static std::atomic<std::uint64_t> uses = 0;
+  return ++uses;
 }
 
 std::span<const Token> tail_of(std::span<const Token> tokens) {
@@ -209,7 +216,7 @@ void PrefixCache::retire(const std::string& salt, std::span<const Token> tokens,
 }
 
 void PrefixCache::touch(Node* node) {
-  const auto now = Clock::now();
+  const std::uint64_t now = next_use();
   for (; node != nullptr; node = node->parent) {
     node->used = now;
     nodes_.splice(nodes_.begin(), nodes_, node->place);
@@ -241,7 +248,7 @@ void PrefixCache::prune(Node* node) {
   }
 }
 
-std::optional<PrefixCache::Clock::time_point> PrefixCache::oldest_use() const {
+std::optional<std::uint64_t> PrefixCache::oldest_use() const {
   return nodes_.empty() ? std::nullopt : std::optional(nodes_.back().used);
 }
 

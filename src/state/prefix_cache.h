@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <chrono>
+#include <cstdint>
 #include <list>
 #include <map>
 #include <memory>
@@ -21,8 +21,6 @@ namespace outrider {
 // state exist only at resume points, of which there is a bounded number.
 class PrefixCache {
  public:
-  using Clock = std::chrono::steady_clock;
-
   PrefixCache(const StateLayout& layout, StateMemory& memory, int max_points);
   ~PrefixCache();
 
@@ -41,7 +39,7 @@ class PrefixCache {
   void save(const std::string& salt, std::span<const Token> tokens, const SequenceState& state);
   void retire(const std::string& salt, std::span<const Token> tokens, SequenceState& state);
 
-  std::optional<Clock::time_point> oldest_use() const;
+  std::optional<std::uint64_t> oldest_use() const;  // comparable between caches
   void evict_oldest();
   void clear();
 

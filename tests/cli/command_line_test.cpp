@@ -69,8 +69,8 @@ TEST(Spelling, DashesUnderscoresAndEqualsAreAlike) {
                                  {"--max-num-seqs", "3", "--max-num-seqs", "7"}}) {
     EXPECT_EQ(deployed(flags).engine.max_sequences, 7);
   }
-  EXPECT_EQ(serve({"-tp", "2"}).placement.ranks, 2);
-  EXPECT_EQ(serve({"-tp=4"}).placement.ranks, 4);
+  EXPECT_EQ(serve({"-tp", "2"}).deployment.ranks, 2);
+  EXPECT_EQ(serve({"-tp=4"}).deployment.ranks, 4);
   EXPECT_FALSE(deployed({"--no_enable_prefix_caching"}).engine.prefix_caching);
 }
 

@@ -74,10 +74,10 @@ def test_a_sound_pair_is_described(outrider, checkpoints):
 
 
 def test_flags_are_findings_too(outrider, model):
-    report = check(outrider, model, "--enforce-eager", "--device", "cuda", "-tp", 2, status=1)
+    report = check(outrider, model, "--enforce-eager", "--device", "cuda", status=1)
     assert "--enforce-eager" in [finding["subject"] for finding in findings(report, "note")]
     errors = [finding["subject"] for finding in findings(report, "error")]
-    assert errors == ["--device", "--tensor-parallel-size"]
+    assert errors == ["--device"]
 
 
 def test_a_warning_says_how_many_requests_memory_holds(outrider, model):

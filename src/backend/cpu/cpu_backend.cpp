@@ -7,15 +7,12 @@
 #include "base/error.h"
 
 namespace outrider {
-namespace {
 
 std::string wanted_kernel_set(const CpuOptions& options) {
   if (!options.isa.empty()) return options.isa;
   const char* const forced = std::getenv("OUTRIDER_ISA");
   return forced != nullptr && *forced != '\0' ? forced : available_kernel_sets().back();
 }
-
-}  // namespace
 
 std::vector<std::string> available_kernel_sets() {
   std::vector<std::string> names;

@@ -17,6 +17,9 @@ struct CpuOptions {
 // Throws an Error if the kernel set is unknown or this processor lacks it.
 std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options);
 
+// The name of the kernel set that make_cpu_backend() looks for.
+std::string wanted_kernel_set(const CpuOptions& options);
+
 // The kernel sets that this processor can run, slowest first.
 std::vector<std::string> available_kernel_sets();
 

@@ -1,0 +1,128 @@
+#include "cli/ranks/team.h"
+
+#include <algorithm>
+
+#include "base/cores.h"
+#include "base/log.h"
+#include "base/wire.h"
+#include "engine/replay.h"
+
+namespace outrider {
+namespace {
+
+void carry(Wire& wire, CheckpointSource& source) {
+  wire(source.name, source.revision, source.subfolder, source.layout, source.config_overrides,
+       source.config_only);
+}
+
+void carry(Wire& wire, DrafterRequest& drafter) {
+  carry(wire, drafter.source);
+  wire(drafter.kind, drafter.method, drafter.parallel_drafting);
+  for_each_setting([&](auto setting, std::string_view) { wire(drafter.overrides.*setting); });
+}
+
+void carry_errand(Journal& journal, Errand& errand, DeploymentOptions& options) {
+  journal(errand, options.engine.speculation);
+  carry(journal, options.drafter);
+}
+
+void carry(Wire& wire, DeploymentOptions& options) {
+  carry(wire, options.model);
+  carry(wire, options.drafter);
+  wire(options.precision, options.quantization, options.claimed_quantization, options.dummy_format,
+       options.threads, options.memory_share, options.engine, options.ranks, options.rank);
+  Cluster& cluster = options.cluster;
+  wire(cluster.nodes, cluster.node, cluster.master_address, cluster.master_port,
+       cluster.startup_seconds, cluster.silence_seconds);
+}
+
+// Every rank's value, by rank.
+template <class T>
+std::vector<T> exchange(ranks::Group& group, T own) {
+  WireWriter writer;
+  writer(own);
+  std::vector<T> all;
+  for (const std::string& bytes : group.exchange(writer.bytes)) {
+    WireReader reader(bytes);
+    reader(all.emplace_back());
+  }
+  return all;
+}
+
+}  // namespace
+
+int ranks_per_node(const DeploymentOptions& options) {
+  return options.ranks / options.cluster.nodes;
+}
+
+int local_rank(const DeploymentOptions& options) { return options.rank % ranks_per_node(options); }
+
+int threads_per_rank(const DeploymentOptions& options) {
+  if (options.threads > 0) return options.threads;
+  return std::max(usable_cores() / ranks_per_node(options), 1);
+}
+
+std::unique_ptr<ranks::Group> form_group(const DeploymentOptions& options) {
+  const auto brief_for = [&](int rank, const Cluster& cluster) {
+    DeploymentOptions brief = options;
+    brief.rank = rank;
+    brief.cluster = cluster;
+    WireWriter writer;
+    carry(writer, brief);
+    return writer.bytes;
+  };
+  return std::make_unique<ranks::Group>(options.rank, options.ranks, options.cluster, brief_for);
+}
+
+DeploymentOptions read_brief(std::string_view brief) {
+  DeploymentOptions options;
+  WireReader reader(brief);
+  carry(reader, options);
+  return options;
+}
+
+void require_same(ranks::Group& group, Facts facts) {
+  const std::vector<std::string> lines = differences(exchange(group, std::move(facts)));
+  if (lines.empty()) return;
+  group.part();
+  std::string list;
+  for (const std::string& line : lines) list += line + "; ";
+  fail<RanksDiffer>("the ranks differ: {}give every node the same build, files and flags", list);
+}
+
+void map_together(ranks::Group* group, const DeploymentOptions& options, const ModelFiles& files) {
+  if (group == nullptr) return files.map_weights();
+  if (local_rank(options) == 0) files.map_weights();
+  group->barrier();
+  files.map_weights();
+  Facts facts;
+  add_header_facts(files, facts);
+  add_weight_facts(files, facts);
+  require_same(*group, std::move(facts));
+}
+
+void agree_on_sizes(ranks::Group& group, const DeploymentOptions& options, EngineOptions& engine) {
+  const std::vector<EngineOptions> all = exchange(group, engine);
+  for (int rank = 0; rank < options.ranks; ++rank) {
+    engine.state_bytes = std::min(engine.state_bytes, all[rank].state_bytes);
+    // A node's first rank speaks for it, so that on one machine the context stays as planned.
+    if (rank % ranks_per_node(options) != 0 || all[rank].max_context >= engine.max_context)
+      continue;
+    engine.max_context = all[rank].max_context;
+    log::info("The memory of rank {} holds a context of only {} tokens", rank, engine.max_context);
+  }
+}
+
+void send_errand(ranks::Group& group, Errand errand, DeploymentOptions options) {
+  recall_followers(group.journal());
+  carry_errand(group.journal(), errand, options);
+  group.journal().flush();
+}
+
+Errand receive_errand(ranks::Group& group, DeploymentOptions& options) {
+  Errand errand{};
+  carry_errand(group.journal(), errand, options);
+  return errand;
+}
+
+}  // namespace outrider

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "base/error.h"
+#include "cli/deployment.h"
+#include "cli/ranks/facts.h"
+#include "ranks/group.h"
+
+// How the ranks of a Deployment come together.
+namespace outrider {
+
+// Every rank throws this at once, with the same message.
+class RanksDiffer : public Error {
+ public:
+  using Error::Error;
+};
+
+int ranks_per_node(const DeploymentOptions& options);
+int local_rank(const DeploymentOptions& options);
+// As asked, or else an equal share of the machine's cores.
+int threads_per_rank(const DeploymentOptions& options);
+
+std::unique_ptr<ranks::Group> form_group(const DeploymentOptions& options);
+// The options that form_group() gave to a rank that it started.
+DeploymentOptions read_brief(std::string_view brief);
+
+void require_same(ranks::Group& group, Facts facts);
+// Maps the files on every rank, after each node's first has downloaded them, and requires them to
+// be the same. `group` is null for a lone rank.
+void map_together(ranks::Group* group, const DeploymentOptions& options, const ModelFiles& files);
+// Lowers the context and the state's memory to what every rank has room for.
+void agree_on_sizes(ranks::Group& group, const DeploymentOptions& options, EngineOptions& engine);
+
+// What the leader's Deployment has the others do, between engines.
+enum class Errand : std::uint8_t { kRereadDrafter, kReplaceDrafter, kLeave };
+
+// An errand carries the drafter and the speculation of `options`.
+void send_errand(ranks::Group& group, Errand errand, DeploymentOptions options);
+Errand receive_errand(ranks::Group& group, DeploymentOptions& options);
+
+}  // namespace outrider

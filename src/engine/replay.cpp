@@ -1,0 +1,110 @@
+#include "engine/replay.h"
+
+#include <map>
+
+#include "base/error.h"
+
+namespace outrider {
+namespace {
+
+class SharedConstraint final : public Constraint {
+ public:
+  SharedConstraint(Journal& journal, std::unique_ptr<Constraint> real)
+      : journal_(journal), real_(std::move(real)) {}
+
+  Status status() override {
+    Status status = Status::kReady;
+    std::optional<std::string> error;
+    try {
+      if (real_) status = real_->status();
+    } catch (const Error& thrown) {
+      error = thrown.what();
+    }
+    journal_(status, error);
+    if (error) throw Error(*error);
+    return status;
+  }
+
+  std::span<const std::uint32_t> allowed(std::span<const Token> drafts) override {
+    if (real_) {
+      const auto mask = real_->allowed(drafts);
+      mask_.assign(mask.begin(), mask.end());
+    }
+    journal_(mask_);
+    return mask_;
+  }
+
+  std::vector<Token> forced() override {
+    return journal_.agreed(real_ ? real_->forced() : std::vector<Token>());
+  }
+
+  bool advance(Token token) override { return journal_.agreed(real_ && real_->advance(token)); }
+
+ private:
+  Journal& journal_;
+  std::unique_ptr<Constraint> real_;  // null on a follower
+  std::vector<std::uint32_t> mask_;
+};
+
+template <class T>
+T read(Journal& journal) {
+  return journal.agreed(T{});
+}
+
+void repeat(Order order, Journal& journal, Engine& engine) {
+  if (order == Order::kSubmit) {
+    Job job;
+    share_job(journal, job);
+    engine.submit(std::move(job));
+  } else if (order == Order::kAbort) {
+    engine.abort(read<JobId>(journal));
+  } else if (order == Order::kStep) {
+    engine.step();
+  } else if (order == Order::kForget) {
+    engine.forget();
+  } else {
+    OUTRIDER_ASSERT(order == Order::kTimeRows);
+    int rows = 0;
+    int context = 0;
+    int repeats = 0;
+    journal(rows, context, repeats);
+    engine.time_rows(rows, context, repeats);
+  }
+}
+
+}  // namespace
+
+void share_job(Journal& journal, Job& job) {
+  Sampling& sampling = job.sampling;
+  journal(sampling.temperature, sampling.truncation, sampling.seed, sampling.repetition_penalty,
+          sampling.presence_penalty, sampling.frequency_penalty, sampling.logit_bias,
+          sampling.allowed_tokens, sampling.bad_words);
+  journal(job.prompt, job.max_tokens, job.min_tokens, job.stop_tokens, job.logprobs,
+          job.prompt_logprobs, job.cache_salt, job.priority, job.max_draft_depth, job.trace);
+  journal(job.script);
+  if (journal.agreed(job.constraint != nullptr)) {
+    job.constraint = std::make_unique<SharedConstraint>(journal, std::move(job.constraint));
+  }
+}
+
+void follow_leader(Journal& journal, Backend& backend, const Target& target,
+                   const Drafter* drafter) {
+  std::map<int, Engine> engines;
+  for (Order order{}; (order = read<Order>(journal)) != Order::kRecall;) {
+    const auto number = read<int>(journal);
+    if (order == Order::kOpen) {
+      bool drafts = false;
+      EngineOptions options;
+      journal(drafts, options);
+      engines.try_emplace(number, backend, target, drafts ? drafter : nullptr, options, &journal);
+    } else if (order == Order::kClose) {
+      engines.erase(number);
+    } else {
+      repeat(order, journal, engines.at(number));
+    }
+  }
+}
+
+void recall_followers(Journal& journal) { journal.agreed(Order::kRecall); }
+
+}  // namespace outrider

@@ -1,0 +1,122 @@
+#include "ranks/group.h"
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+
+#include "base/log.h"
+#include "ranks/rendezvous.h"
+
+namespace outrider::ranks {
+namespace {
+
+constexpr std::chrono::milliseconds kBetweenBeats{200};
+constexpr std::chrono::seconds kTimeForParent{3};
+constexpr double kSecondsToExit = 10;
+
+}  // namespace
+
+Group::Group(int rank, int ranks, const Cluster& cluster, BriefWriter brief_for)
+    : rank_(rank), size_(ranks), nodes_(cluster.nodes) {
+  std::signal(SIGPIPE, SIG_IGN);  // Gloo may write to a rank that has gone
+  Rendezvous rendezvous(rank, ranks, cluster);
+  const int per_node = ranks / nodes_;
+  for (int other = rank + 1; rank % per_node == 0 && other < rank + per_node; ++other) {
+    children_.start(other, brief_for(other, rendezvous.cluster()));
+  }
+  rendezvous.while_waiting([this] { children_.require_alive(); });
+  address_ = rendezvous.find_local_address();
+  mesh_.emplace(rank, ranks, address_);
+  const std::vector<std::string> addresses = rendezvous.exchange(mesh_->addresses());
+
+  watchdog_.emplace(cluster.silence_seconds, [this] { children_.end(0); });
+  watchdog_->expect(
+      "the ranks have met, but a firewall or a lost rank has blocked their other TCP ports");
+  communicate([&] { mesh_->connect(addresses); });
+  heart_ = std::jthread([this](const std::stop_token& stop) { keep_beating(stop); });
+}
+
+Group::~Group() {
+  const bool parted = parting_.exchange(true);
+  heart_.request_stop();
+  mesh_->interrupt_beats();
+  heart_.join();
+  watchdog_.reset();
+  device_.reset();
+  children_.end(parted ? kSecondsToExit : 0);
+}
+
+std::string Group::name_of(int rank) const {
+  if (nodes_ == 1) return fmt::format("rank {}", rank);
+  return fmt::format("rank {} (node {})", rank, rank / (size_ / nodes_));
+}
+
+// Rank 0 calls on each of the others in turn, and they only answer.
+void Group::keep_beating(const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any sleeper;
+  for (int peer = leads() ? 1 : 0; !stop.stop_requested();) {
+    watchdog_->expect(name_of(peer) + " has been silent");
+    try {
+      if (!mesh_->exchange_beat(peer)) return;
+    } catch (const std::exception&) {
+      if (parting_) return;
+      lose(name_of(peer) + " has gone, so all ranks end");
+    }
+    if (!leads() || ++peer < size_) continue;
+    peer = 1;
+    sleeper.wait_for(lock, stop, kBetweenBeats, [] { return false; });
+  }
+}
+
+// A node's first rank reports a loss, and ends the node's others before they would.
+void Group::lose(const std::string& reason) {
+  if (rank_ % (size_ / nodes_) != 0) std::this_thread::sleep_for(kTimeForParent);
+  abandon(reason);
+}
+
+void Group::communicate(FunctionRef<void()> operation) {
+  try {
+    operation();
+  } catch (const std::exception& error) {
+    std::this_thread::sleep_for(5 * kBetweenBeats);  // a missed beat names the rank
+    lose(fmt::format("the link between the ranks has failed, so all end: {}", error.what()));
+  }
+}
+
+std::vector<std::string> Group::exchange(const std::string& own) {
+  std::vector<std::uint64_t> sizes(size_, own.size());
+  communicate([&] { mesh_->all_gather(sizes.data(), sizeof sizes[0]); });
+  const std::size_t longest = *std::ranges::max_element(sizes);
+  std::string all(longest * size_, '\0');
+  own.copy(&all[longest * rank_], own.size());
+  if (longest > 0) communicate([&] { mesh_->all_gather(all.data(), longest); });
+  std::vector<std::string> result;
+  for (int rank = 0; rank < size_; ++rank)
+    result.push_back(all.substr(longest * rank, sizes[rank]));
+  return result;
+}
+
+void Group::part() {
+  parting_ = true;
+  barrier();
+}
+
+void Group::all_gather(void* pieces, std::size_t piece_bytes) {
+  journal_.flush();
+  ++traffic_.collectives;
+  traffic_.collective_bytes += piece_bytes * (size_ - 1);
+  communicate([&] {
+    if (device_) return device_->all_gather(pieces, piece_bytes);
+    mesh_->all_gather(pieces, piece_bytes);
+  });
+}
+
+void Group::broadcast(std::string& bytes) {
+  communicate([&] { mesh_->broadcast(bytes); });
+  ++traffic_.control_messages;
+  traffic_.control_bytes += bytes.size();
+}
+
+}  // namespace outrider::ranks

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "engine/journal.h"
+#include "ops/collective.h"
+#include "ranks/children.h"
+#include "ranks/cluster.h"
+#include "ranks/mesh.h"
+#include "ranks/watchdog.h"
+
+namespace outrider::ranks {
+
+// This process's place among the ranks of one model. Once it is made, no call fails: if a rank is
+// lost, the watchdog ends the process. A rank that goes without part() counts as lost.
+class Group final : public Collective, public RankLink {
+ public:
+  // What a rank that is started here is told, given where it will find rank 0.
+  using BriefWriter = FunctionRef<std::string(int rank, const Cluster& cluster)>;
+
+  // The first rank of each node starts the node's others. Returns when all are connected, or
+  // throws an Error.
+  Group(int rank, int ranks, const Cluster& cluster, BriefWriter brief_for);
+  ~Group() override;
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+  const std::string& address() const { return address_; }  // numeric, on the link
+  Journal& journal() { return journal_; }
+
+  // Every rank calls these together.
+  std::vector<std::string> exchange(const std::string& own);  // by rank
+  void barrier() { exchange(""); }
+  void part();
+
+  // The back end's memory is not the host's, and this gathers it from now on.
+  void gather_through(std::unique_ptr<Collective> device) { device_ = std::move(device); }
+  void all_gather(void* pieces, std::size_t piece_bytes) override;
+
+  bool leads() const override { return rank_ == 0; }
+  void broadcast(std::string& bytes) override;
+  RankTraffic traffic() const override { return traffic_; }
+  void on_loss(LossHandler handler) override { watchdog_->on_loss(std::move(handler)); }
+  [[noreturn]] void abandon(const std::string& reason) override { watchdog_->give_up(reason); }
+
+ private:
+  std::string name_of(int rank) const;
+  void keep_beating(const std::stop_token& stop);
+  [[noreturn]] void lose(const std::string& reason);
+  void communicate(FunctionRef<void()> operation);
+
+  const int rank_;
+  const int size_;
+  const int nodes_;
+  std::string address_;
+  Journal journal_{this};
+  RankTraffic traffic_;
+  std::atomic<bool> parting_ = false;
+
+  Children children_;
+  std::optional<Mesh> mesh_;
+  std::unique_ptr<Collective> device_;
+  std::optional<Watchdog> watchdog_;
+  std::jthread heart_;
+};
+
+}  // namespace outrider::ranks

@@ -1,0 +1,175 @@
+#include "ranks/mesh.h"
+
+#include <gloo/allgather.h>
+#include <gloo/allgather_ring.h>
+#include <gloo/broadcast.h>
+#include <gloo/broadcast_one_to_all.h>
+#include <gloo/context.h>
+#include <gloo/transport/context.h>
+#include <gloo/transport/tcp/device.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <map>
+#include <optional>
+
+namespace outrider::ranks {
+namespace {
+
+constexpr std::chrono::hours kForever{24 * 365 * 20};
+constexpr std::uint64_t kBeatSlot = 0;  // Gloo's collectives keep to slots with a prefix
+
+// Synchronous pairs all write before they read, so a piece must fit a socket's buffer.
+constexpr std::size_t kMaxQuickBytes = 128 << 10;
+// A quick all-gather is set up for one size, so sizes are rounded up to keep them few.
+constexpr std::size_t kQuickStep = 1 << 10;
+
+// The start of a broadcast, which is nearly always all of it.
+struct Frame {
+  std::uint64_t bytes;
+  char head[1016];
+};
+
+// A full mesh whose addresses are exchanged by its owner.
+class Connections final : public gloo::Context {
+ public:
+  Connections(int own_rank, int ranks, std::shared_ptr<gloo::transport::Device> device)
+      : gloo::Context(own_rank, ranks) {
+    setTimeout(kForever);
+    device_ = std::move(device);
+    transportContext_ = device_->createContext(rank, size);
+    transportContext_->setTimeout(kForever);
+    for (int peer = 0; peer < size; ++peer) {
+      if (peer != rank) transportContext_->createPair(peer);
+    }
+  }
+
+  // One for each other rank, all of one length.
+  std::string addresses() {
+    std::string all;
+    for (int peer = 0; peer < size; ++peer) {
+      if (peer == rank) continue;
+      const std::vector<char> bytes = getPair(peer)->address().bytes();
+      all.append(bytes.begin(), bytes.end());
+    }
+    return all;
+  }
+
+  void connect(int peer, std::string_view its_addresses) {
+    const std::size_t length = its_addresses.size() / (size - 1);
+    const auto address = its_addresses.substr((rank < peer ? rank : rank - 1) * length, length);
+    getPair(peer)->connect({address.begin(), address.end()});
+  }
+};
+
+}  // namespace
+
+struct Mesh::Parts {
+  Parts(int rank, int ranks, const std::shared_ptr<gloo::transport::Device>& device)
+      : quick(std::make_shared<Connections>(rank, ranks, device)),
+        bulk(std::make_shared<Connections>(rank, ranks, device)),
+        own_piece(kMaxQuickBytes),
+        all_pieces(kMaxQuickBytes * ranks),
+        beat(bulk->createUnboundBuffer(&beat_byte, sizeof beat_byte)) {}
+
+  void gather_quickly(char* pieces, std::size_t piece_bytes) {
+    const std::size_t padded = (piece_bytes + kQuickStep - 1) / kQuickStep * kQuickStep;
+    std::unique_ptr<gloo::Algorithm>& ring = rings[padded];
+    if (!ring) {
+      ring = std::make_unique<gloo::AllgatherRing<char>>(
+          quick, std::vector<const char*>{own_piece.data()}, all_pieces.data(),
+          static_cast<int>(padded));
+    }
+    std::memcpy(own_piece.data(), pieces + quick->rank * piece_bytes, piece_bytes);
+    ring->run();
+    for (int rank = 0; rank < quick->size; ++rank) {
+      if (rank == quick->rank) continue;
+      std::memcpy(pieces + rank * piece_bytes, &all_pieces[rank * padded], piece_bytes);
+    }
+  }
+
+  // The caller reads and writes these sockets itself, which saves waking Gloo's thread twice.
+  std::shared_ptr<Connections> quick;
+  // Gloo's thread serves these, in both directions at once, so messages may be of any size.
+  std::shared_ptr<Connections> bulk;
+
+  std::vector<char> own_piece;
+  std::vector<char> all_pieces;
+  std::map<std::size_t, std::unique_ptr<gloo::Algorithm>> rings;  // by padded size
+  Frame frame{};
+  std::optional<gloo::BroadcastOneToAll<Frame>> frame_broadcast;
+  char beat_byte = 0;
+  std::unique_ptr<gloo::transport::UnboundBuffer> beat;
+};
+
+Mesh::Mesh(int rank, int ranks, const std::string& host)
+    : parts_(
+          std::make_unique<Parts>(rank, ranks, gloo::transport::tcp::CreateDevice(host.c_str()))) {}
+
+Mesh::~Mesh() = default;
+
+std::string Mesh::addresses() const {
+  return parts_->quick->addresses() + parts_->bulk->addresses();
+}
+
+void Mesh::connect(const std::vector<std::string>& addresses) {
+  Parts& parts = *parts_;
+  for (int peer = 0; peer < parts.quick->size; ++peer) {
+    if (peer == parts.quick->rank) continue;
+    const std::string_view both = addresses[peer];
+    parts.quick->connect(peer, both.substr(0, both.size() / 2));
+    parts.quick->getPair(peer)->setSync(true, /*busyPoll=*/false);
+    parts.bulk->connect(peer, both.substr(both.size() / 2));
+  }
+  parts.frame_broadcast.emplace(parts.quick, std::vector{&parts.frame}, 1);
+  // No rank may send on a quick pair that Gloo's thread still watches at the other end.
+  std::vector<char> ready(parts.bulk->size);
+  gloo::AllgatherOptions options(parts.bulk);
+  options.setOutput(ready.data(), ready.size());
+  gloo::allgather(options);
+}
+
+void Mesh::all_gather(void* pieces, std::size_t piece_bytes) {
+  if (piece_bytes <= kMaxQuickBytes) {
+    return parts_->gather_quickly(static_cast<char*>(pieces), piece_bytes);
+  }
+  gloo::AllgatherOptions options(parts_->bulk);
+  options.setOutput(static_cast<char*>(pieces), piece_bytes * parts_->bulk->size);
+  gloo::allgather(options);
+}
+
+void Mesh::broadcast(std::string& bytes) {
+  Frame& frame = parts_->frame;
+  frame.bytes = bytes.size();
+  bytes.copy(frame.head, sizeof frame.head);
+  parts_->frame_broadcast->run();
+  bytes.resize(frame.bytes);
+  std::memcpy(bytes.data(), frame.head, std::min(bytes.size(), sizeof frame.head));
+  if (bytes.size() <= sizeof frame.head) return;
+
+  gloo::BroadcastOptions options(parts_->bulk);
+  options.setRoot(0);
+  options.setOutput(&bytes[sizeof frame.head], bytes.size() - sizeof frame.head);
+  gloo::broadcast(options);
+}
+
+bool Mesh::exchange_beat(int peer) {
+  gloo::transport::UnboundBuffer& beat = *parts_->beat;
+  const auto send = [&] {
+    beat.send(peer, kBeatSlot);
+    return beat.waitSend();
+  };
+  const auto receive = [&] {
+    beat.recv(peer, kBeatSlot);
+    return beat.waitRecv();
+  };
+  return peer == 0 ? receive() && send() : send() && receive();
+}
+
+void Mesh::interrupt_beats() {
+  parts_->beat->abortWaitSend();
+  parts_->beat->abortWaitRecv();
+}
+
+}  // namespace outrider::ranks
