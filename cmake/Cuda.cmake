@@ -6,7 +6,8 @@ endif()
 set(OUTRIDER_EMULATED_KERNEL_FLAGS -O1 -g1 -fno-strict-aliasing -fno-math-errno -Wno-unknown-pragmas
   -fsanitize=address,alignment,bounds -fno-sanitize-recover=all)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-  list(APPEND OUTRIDER_EMULATED_KERNEL_FLAGS -Wno-pass-failed -fsanitize-address-use-after-return=never
+  list(APPEND OUTRIDER_EMULATED_KERNEL_FLAGS -Wno-pass-failed -Wno-missing-braces
+    -fsanitize-address-use-after-return=never
     -fsanitize-coverage=func,trace-loads,trace-stores)
 endif()
 

@@ -51,6 +51,7 @@ OUTRIDER_DEVICE T* row_of(const View<T>& view, int row) {
 template <class T, int kCount>
 struct alignas(sizeof(T) * kCount) Packet {
   T at[kCount];
+  OUTRIDER_CHECK_ALIGNMENT
 };
 
 OUTRIDER_DEVICE float low_bf16(std::uint32_t pair) { return float_of_bits(pair << 16); }

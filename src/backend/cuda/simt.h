@@ -14,6 +14,8 @@
 #define OUTRIDER_HOST_DEVICE __host__ __device__ __forceinline__
 #define OUTRIDER_ENTRY(threads, blocks) __global__ __launch_bounds__(threads, blocks)
 #define OUTRIDER_GRID_CONSTANT __grid_constant__
+// In a type whose copies need its alignment. The GPU checks that itself.
+#define OUTRIDER_CHECK_ALIGNMENT
 // What the runtime knows an entry point by.
 #define OUTRIDER_HANDLE(Parameters, function) \
   reinterpret_cast<const void*>(static_cast<void (*)(Parameters)>(function))

@@ -12,15 +12,17 @@
 #
 # Tests in this folder run both on the emulator and on a GPU; those in emulated/ on the emulator.
 #
-# While some ops are unwritten, add -DCMAKE_EXE_LINKER_FLAGS="-no-pie -Wl,--unresolved-symbols=ignore-all,-z,lazy".
+# While some ops are unwritten, link weak stand-ins: -DCMAKE_EXE_LINKER_FLAGS=../../../cuda-missing.o
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(cuda_suite OBJECT EXCLUDE_FROM_ALL ${sources})
 target_compile_options(cuda_suite PRIVATE -O0)
 target_link_libraries(cuda_suite PUBLIC outrider_backend_fixtures outrider_warnings)
+file(GLOB kernels CONFIGURE_DEPENDS *.cu)
 set(suites cuda_suite op_suite weights_suite GTest::gtest_main)
 
 if(OUTRIDER_WITH_CUDA)
   add_executable(cuda_test gpu/backends.cpp)
+  outrider_add_cuda_sources(cuda_test ${kernels})
   target_compile_options(cuda_test PRIVATE -O0)
   target_link_libraries(cuda_test PRIVATE ${suites} outrider_backend_cuda)
   add_test(NAME cuda_test COMMAND cuda_test --gtest_brief=1)
@@ -28,7 +30,7 @@ if(OUTRIDER_WITH_CUDA)
 endif()
 
 if(OUTRIDER_CUDA_EMULATOR)
-  file(GLOB sources CONFIGURE_DEPENDS emulated/*.cpp emulated/*.cu)
+  file(GLOB sources CONFIGURE_DEPENDS *.cu emulated/*.cpp emulated/*.cu)
   add_executable(cuda_emulated_test ${sources})
   target_compile_options(cuda_emulated_test PRIVATE -O0)
   list(FILTER sources INCLUDE REGEX "\\.cu$")

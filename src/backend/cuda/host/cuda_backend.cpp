@@ -3,6 +3,7 @@
 #include "backend/cuda/backend.h"
 #include "backend/cuda/host/options.h"
 #include "backend/cuda/host/runtime.h"
+#include "backend/cuda/self_test/self_test.h"
 #include "base/error.h"
 
 namespace outrider {
@@ -21,8 +22,10 @@ MachineMemory gpu_memory(int ordinal) {
 }
 
 std::unique_ptr<Backend> make_cuda_backend(const CudaOptions& options) {
-  return std::make_unique<cuda::CudaBackend>(options.precision,
-                                             cuda::options_from_environment(options.ordinal));
+  auto backend = std::make_unique<cuda::CudaBackend>(
+      options.precision, cuda::options_from_environment(options.ordinal));
+  if (options.self_test) cuda::run_self_test(*backend);
+  return backend;
 }
 
 void on_cuda_stream(Backend& backend, FunctionRef<void(CUstream_st*)> operation) {

@@ -13,9 +13,18 @@
 #define OUTRIDER_HOST_DEVICE inline
 #define OUTRIDER_ENTRY(threads, blocks)
 #define OUTRIDER_GRID_CONSTANT
+#define OUTRIDER_CHECK_ALIGNMENT \
+  [[no_unique_address]] ::outrider::emulator::CheckedCopy checked_copy{};
 #define OUTRIDER_HANDLE(Parameters, function) ::outrider::emulator::kHandle<Parameters, function>
 
 namespace outrider::emulator {
+
+// The sanitizer checks alignment when it copies a struct only if that copy is not trivial.
+struct CheckedCopy {
+  CheckedCopy() = default;
+  constexpr CheckedCopy(const CheckedCopy& /*other*/) {}
+  constexpr CheckedCopy& operator=(const CheckedCopy& /*other*/) { return *this; }
+};
 
 template <class Parameters, void (*kFunction)(Parameters)>
 [[gnu::flatten]] void enter(const void* parameters) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "backend/cuda/cuda_backend.h"
 #include "backend/fixtures/backends.h"
 #include "backend/fixtures/table.h"
 
@@ -52,6 +53,11 @@ TEST_P(DeviceMemory, ABufferMayBeDroppedWhileWorkOnItIsQueued) {
   }
   backend->download(values.data(), results.get(), values.size() * sizeof(int));
   for (int i = 0; i < values.size(); ++i) EXPECT_EQ(values[i], i);
+}
+
+TEST(SelfTest, PassesInBothPrecisions) {
+  EXPECT_NO_THROW(make_cuda_backend({Precision::kBFloat16}));
+  EXPECT_NO_THROW(make_cuda_backend({Precision::kFloat32}));
 }
 
 }  // namespace

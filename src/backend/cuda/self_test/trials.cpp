@@ -1,0 +1,242 @@
+#include "backend/cuda/self_test/trials.h"
+
+#include <fmt/core.h>
+
+namespace outrider::cuda {
+namespace {
+
+constexpr int kRows = 3;
+constexpr int kCols = 48;
+constexpr float kBf16Tolerance = 0x1p-6F;
+
+// Runs an op that changes a matrix, and keeps that.
+template <class Op>
+Trial on_matrix(const char* name, Op op) {
+  return {name, [op](Rig& rig) {
+            const Matrix x = rig.matrix(kRows, kCols);
+            op(rig, x);
+            rig.keep(x);
+          }};
+}
+
+// The same chain of kernels with new parameters, until it is a graph and that has been patched.
+void replay_graph(Rig& rig) {
+  const Matrix x = rig.matrix(kRows, kCols);
+  const Matrix y = rig.matrix(kRows, kCols);
+  for (int round = 1; round <= 6; ++round) {
+    for (int i = 0; i < 3; ++i) {
+      rig->add(x, y, static_cast<float>(i == 1 ? round : 1) / 8);
+      rig->add(y, x, -0.25F);
+    }
+    rig.keep(y);
+  }
+}
+
+void route(Rig& rig) {
+  const Indices chosen = rig.indices(kRows, 4);
+  const Matrix weights = rig.matrix(kRows, 4);
+  rig->route(rig.matrix(kRows, kCols), {}, chosen, weights);
+  rig.keep(chosen);
+  rig.keep(weights);
+}
+
+// A function's arguments are evaluated in any order, but in the same one for both rigs.
+std::vector<Trial> row_trials() {
+  const auto like = [](Rig& rig, Matrix x) { return rig.matrix(x.rows, x.cols); };
+  return {
+      on_matrix("upload", [](Rig&, Matrix) {}),
+      on_matrix("add", [=](Rig& rig, Matrix x) { rig->add(x, like(rig, x), 0.5F); }),
+      {"the replay of a graph", replay_graph},
+      on_matrix("assign", [=](Rig& rig, Matrix x) { rig->assign(x, like(rig, x)); }),
+      on_matrix("scale", [](Rig& rig, Matrix x) { rig->scale(x, 3, 2); }),
+      on_matrix("activate", [=](Rig& rig, Matrix x) { rig->activate(x, like(rig, x), {}, x); }),
+      on_matrix("multiply",
+                [](Rig& rig, Matrix x) { rig->multiply(x, rig.matrix(kRows, 4), Gate::kSilu); }),
+      on_matrix("norm",
+                [](Rig& rig, Matrix x) { rig->norm(x, {kCols, 1e-5F, rig.vector(kCols)}, x); }),
+      on_matrix("copy_rows",
+                [](Rig& rig, Matrix x) {
+                  rig->copy_rows(rig.put(std::vector{RowCopy{x.row(0), x.row(2)}}), kCols);
+                }),
+      on_matrix("weigh_streams",
+                [](Rig& rig, Matrix x) {
+                  const Matrix weights = x.columns(0, 24);
+                  rig->weigh_streams({4, 3, 1e-6F, rig.vector(3), rig.vector(24)}, weights);
+                }),
+      on_matrix("read_streams",
+                [=](Rig& rig, Matrix x) {
+                  rig->read_streams(like(rig, x), like(rig, x), x.columns(0, kCols / 4));
+                }),
+      on_matrix("write_streams",
+                [=](Rig& rig, Matrix x) {
+                  rig->write_streams(x, like(rig, x), rig.matrix(kRows, kCols / 4));
+                }),
+      on_matrix("convolve_block",
+                [=](Rig& rig, Matrix x) {
+                  rig->convolve_block(rig.step(kRows, false), {rig.vector(2 * kCols), 2, 16},
+                                      rig.matrix(kRows, 2 * kCols / 16), like(rig, x), x);
+                }),
+      on_matrix("rotate",
+                [](Rig& rig, Matrix x) {
+                  rig->rotate(rig.step(kRows, false), {rig.vector(8), 8, 16}, x);
+                }),
+      on_matrix("spread",
+                [](Rig& rig, Matrix x) {
+                  rig->spread(rig.matrix(kRows, 2), rig.put(std::vector{7, 2}).data(), x);
+                }),
+      {"route", route}};
+}
+
+void embed(Rig& rig, WeightFormat format, Quantization quantization) {
+  const Matrix out = rig.matrix(2, 64);
+  rig->embed(*rig.weight(format, 20, 64, quantization), rig.put(std::vector{17, 3}), out);
+  rig.keep(out);
+}
+
+void linear(Rig& rig, WeightFormat format, Quantization quantization) {
+  constexpr int kWidth = 256;
+  const Weight* weight = rig.weight(format, 20, kWidth, quantization);
+  for (const int rows : {1, 20, 70, 130}) {
+    const Projection projection{rig.matrix(rows, kWidth), weight, rig.matrix(rows, weight->rows())};
+    rig->linear({&projection, 1});
+    rig.keep(projection.out);
+  }
+}
+
+void experts(Rig& rig) {
+  std::vector<const Weight*> all(9);
+  for (const Weight*& weight : all) weight = rig.weight(WeightFormat::kBF16, 32, 32);
+  const auto kind = [&](int index) { return std::span(all).subspan(3 * index, 3); };
+  const Indices chosen{rig.put(std::vector{0, 1, 0, 2, 1, 2}).data(), kRows, 2, 2};
+  const Matrix out = rig.matrix(kRows, 32);
+  rig->experts({kind(0), kind(1), kind(2)}, rig.matrix(kRows, 32), chosen, rig.matrix(kRows, 2),
+               out);
+  rig.keep(out);
+}
+
+void add_weight_trials(std::vector<Trial>& trials) {
+  const auto add = [&](std::string_view name, WeightFormat format, Quantization quantization) {
+    trials.push_back({fmt::format("embed ({})", name),
+                      [=](Rig& rig) { embed(rig, format, quantization); }, kBf16Tolerance});
+    trials.push_back({fmt::format("linear ({})", name),
+                      [=](Rig& rig) { linear(rig, format, quantization); }, kBf16Tolerance});
+  };
+  for (const WeightFormat format :
+       {WeightFormat::kBF16, WeightFormat::kF32, WeightFormat::kF16, WeightFormat::kFp8,
+        WeightFormat::kNvfp4, WeightFormat::kInt4}) {
+    add(name_of(format), format, Quantization::kNone);
+  }
+  add("rounded to int8", WeightFormat::kBF16, Quantization::kInt8);
+  add("rounded to int4", WeightFormat::kBF16, Quantization::kInt4);
+  trials.push_back({"experts", experts, kBf16Tolerance});
+}
+
+// Stores a prompt and a fork, and attends; with `moves`, after the branch has replaced two entries.
+void attend(Rig& rig, const CacheShape& shape, int heads, int prompt, bool moves = false) {
+  const StepView step = rig.step(prompt, true);
+  const int rows = static_cast<int>(step.rows.size());
+  const CacheView cache = rig.cache(shape, rows);
+  rig->store(step, cache, rig.matrix(rows, shape.heads * shape.key_width),
+             shape.value_width > 0 ? rig.matrix(rows, shape.heads * shape.value_width) : Matrix{});
+  if (moves) {
+    std::byte* page = nullptr;
+    rig->download(&page, cache.pages, sizeof page);
+    const std::vector<SlotMove> list{{page, page, prompt + 1, 0}, {page, page, prompt + 2, 1}};
+    rig->move_slots(shape, cache.offset, rig.put(list));
+  }
+  const int latent = shape.value_width == 0 ? shape.key_width - 64 : 0;
+  const Matrix out = rig.matrix(rows, heads * (shape.value_width + latent));
+  rig->attend(step, cache, {.heads = heads, .scale = 0.25F, .latent_width = latent},
+              rig.matrix(rows, heads * shape.key_width), out);
+  rig.keep(out);
+}
+
+void select_keys(Rig& rig, DType type) {
+  constexpr int kPrompt = 14;
+  constexpr int kWidth = 32;
+  constexpr int kPool = 2;
+  constexpr int kCount = 2;
+  const StepView step = rig.step(kPrompt, false);
+  const CacheView members = rig.cache({type, 1, 2 * kWidth, 0}, kPrompt);
+  const CacheView pooled = rig.cache({type, 1, kWidth, 0}, kPrompt);
+  rig->store(step, members, rig.matrix(kPrompt, 2 * kWidth), {});
+  rig->pool_keys(step, members, rig.vector(kPool * kWidth), kPool, pooled);
+  const Indices selection = rig.indices(kPrompt, (kCount + 1) * kPool);
+  rig->select_keys(step, pooled, kPool, kCount, rig.matrix(kPrompt, 8 * kWidth),
+                   rig.matrix(kPrompt, 8), selection);
+  rig.keep(selection);
+}
+
+void convolve(Rig& rig) {
+  const Matrix x = rig.matrix(kRows + 3, kCols);
+  rig->convolve(rig.step(kRows, true), {rig.vector(4 * kCols), 4, 0}, x, x);
+  rig.keep(x);
+}
+
+void delta_rule(Rig& rig) {
+  constexpr int kAll = kRows + 3;
+  for (const int width : {16, 64, 128, 256}) {
+    const Matrix out = rig.matrix(kAll, 8);
+    rig->delta_rule(rig.step(kRows, true), {1, 1, width, 8, rig.vector(1), rig.vector(1)},
+                    rig.matrix(kAll, 2 * width + 8), rig.matrix(kAll, 1), rig.matrix(kAll, 1), out);
+    rig.keep(out);
+  }
+}
+
+void add_history_trials(DType type, std::vector<Trial>& trials) {
+  const auto add = [&](const char* name, CacheShape shape, int heads, int prompt, bool moves) {
+    trials.push_back(
+        {name, [=](Rig& rig) { attend(rig, shape, heads, prompt, moves); }, kBf16Tolerance});
+  };
+  add("attend", {type, 2, 64, 64}, 4, 5, false);
+  add("attend (latent)", {type, 1, 320, 0}, 4, 5, false);
+  add("attend (prompt)", {type, 64, 16, 16}, 64, 29, false);
+  add("move_slots", {type, 1, 16, 16}, 1, 3, true);
+  trials.push_back({"select_keys", [=](Rig& rig) { select_keys(rig, type); }});
+  trials.push_back({"convolve", convolve});
+  trials.push_back({"delta_rule", delta_rule});
+}
+
+constexpr int kVocabulary = 300;
+
+void rank(Rig& rig) {
+  const std::span<const float> logits = rig.put(rig.draw(kVocabulary));
+  const Ranking rankings[] = {{.logits = logits},
+                              {.logits = logits, .temperature = 1, .seed = 1},
+                              {.logits = logits, .temperature = 0.1F, .truncation = {0.3F, 0, 1}},
+                              {.logits = logits, .temperature = 0.1F, .truncation = {0, 0, 0.4F}},
+                              {.logits = logits, .temperature = 1, .truncation = {0, 20, 0.7F}}};
+  std::vector<Candidate> best(3 * std::size(rankings));
+  rig->rank(rankings, best);
+  Rig::Result tokens;
+  for (const Candidate& candidate : best) tokens.push_back(static_cast<float>(candidate.token));
+  rig.keep(tokens);
+}
+
+void summarize(Rig& rig) {
+  const LogitQuery query{rig.put(rig.draw(kVocabulary)), 7};
+  LogitSummary summary{};
+  rig->summarize({&query, 1}, {&summary, 1});
+  rig.keep(Rig::Result{summary.logit, summary.log_sum});
+  rig.keep(Rig::Result{static_cast<float>(summary.rank)});
+}
+
+void rescore_best(Rig& rig) {
+  const Matrix scores = rig.matrix(2, kCols);
+  rig->rescore_best(scores, 5, *rig.weight(WeightFormat::kBF16, kCols, 32), rig.matrix(2, 32));
+  rig.keep(scores);
+}
+
+}  // namespace
+
+std::vector<Trial> list_trials(Precision precision) {
+  std::vector<Trial> trials = row_trials();
+  add_weight_trials(trials);
+  add_history_trials(precision == Precision::kFloat32 ? DType::kF32 : DType::kBF16, trials);
+  trials.push_back({"rank", rank});
+  trials.push_back({"summarize", summarize});
+  trials.push_back({"rescore_best", rescore_best, kBf16Tolerance});
+  return trials;
+}
+
+}  // namespace outrider::cuda
