@@ -1,10 +1,8 @@
 // The ops that read a sequence's past: attention, its indexer and the recurrences.
 
-#include <fmt/core.h>
-
 #include <cmath>
 
-#include "backend/fixtures/layer_checks.h"
+#include "backend/fixtures/layers.h"
 #include "backend/reference/reference_backend.h"
 
 namespace outrider::testing {
@@ -14,39 +12,6 @@ using HistoryOps = BackendTest;
 OUTRIDER_ON_EVERY_BACKEND(HistoryOps);
 
 constexpr DType kCacheTypes[] = {DType::kF32, DType::kBF16};
-
-// With inputs within ±1, it spreads scores over a few nats at any width.
-float sharp_scale(int width) { return 6 / std::sqrt(static_cast<float>(width)); }
-
-// A row of input is keys, values and queries.
-Layer attention_layer(const CacheShape& shape, Attention attention, int context) {
-  attention.scale = sharp_scale(shape.key_width);
-  const int keys = shape.heads * shape.key_width;
-  const int values = shape.heads * shape.value_width;
-  const int queries = attention.heads * shape.key_width;
-  Layer layer;
-  layer.name = fmt::format("{} heads over {} of {}+{} in {}, window {}, context {}",
-                           attention.heads, shape.heads, shape.key_width, shape.value_width,
-                           name_of(shape.type), attention.window, context);
-  layer.precision = shape.type == DType::kBF16 ? Precision::kBFloat16 : Precision::kFloat32;
-  layer.input_width = keys + values + queries;
-  layer.state = {.page_bytes = shape.page_bytes(), .window = attention.window};
-  layer.context = context;
-  // A score is off by a rounding of the sum of its terms' sizes, which moves values within ±1 by as
-  // much. The weighted sum's own roundings add up like a random walk.
-  layer.tolerance.absolute = kEpsilon * (attention.scale * shape.key_width + std::sqrt(context));
-  layer.remember = [=](Stage& stage, const StepView& step, Matrix in) {
-    stage->store(step, stage.cache(shape), in.columns(0, keys), in.columns(keys, values));
-  };
-  layer.run = [=, store = layer.remember](Stage& stage, const StepView& step, Matrix in) {
-    store(stage, step, in);
-    const Matrix out =
-        stage.blank(in.rows, attention.heads * (shape.value_width + attention.latent_width));
-    stage->attend(step, stage.cache(shape), attention, in.columns(keys + values, queries), out);
-    return stage.get(out);
-  };
-  return layer;
-}
 
 Layer random_attention_layer(Random& random, DType type) {
   CacheShape shape{type, 1 + random.below(3), 1 + random.below(70), 1 + random.below(70),
@@ -114,8 +79,8 @@ TEST_P(HistoryOps, ALongPromptAttendsAlikeInAnyChunks) {
     return answers;
   };
   const Table whole = in_chunks_of(600, GetParam().make(layer.precision, 3));
-  EXPECT_TRUE(
-      is_close(whole, in_chunks_of(600, make_reference_backend(layer.precision)), layer.tolerance));
+  EXPECT_TRUE(is_close(whole, in_chunks_of(600, make_reference_backend(layer.precision)),
+                       layer.tolerance_of(GetParam())));
   for (const int rows : {1, 25, 200}) {
     EXPECT_TRUE(has_same_bits(in_chunks_of(rows, GetParam().make(layer.precision, 2)), whole));
   }
@@ -134,7 +99,8 @@ TEST_P(HistoryOps, RowsOfABlockSeeEachOther) {
       return layer.run(stage, step, stage.put(random.table(20, layer.input_width)));
     };
     EXPECT_TRUE(is_close(run(GetParam().make(layer.precision, 2)),
-                         run(make_reference_backend(layer.precision)), layer.tolerance));
+                         run(make_reference_backend(layer.precision)),
+                         layer.tolerance_of(GetParam())));
   }
 }
 
@@ -170,48 +136,6 @@ TEST_P(HistoryOps, MovingSlotsCommitsABranch) {
   }
 }
 
-struct Indexer {
-  int heads;
-  int width;
-  int pool;
-  int count;
-  int first_position;
-};
-
-// A row of input is a key and its logits, queries, and head weights. Its answer is its selection,
-// beside attention over the selected members.
-Layer sparse_layer(DType type, Indexer indexer, int context) {
-  const int width = indexer.width;
-  const CacheShape members{type, 1, 2 * width, 0, indexer.first_position};
-  const CacheShape pooled{type, 1, width, 0, indexer.first_position};
-  const Table bias = Random(2).table(indexer.pool, width);
-  Layer layer = attention_layer(members, {.heads = 1, .latent_width = width}, context);
-  layer.input_width = (2 + indexer.heads) * width + indexer.heads;
-  layer.state.page_bytes += pooled.page_bytes();
-  layer.remember = [=](Stage& stage, const StepView& step, Matrix in) {
-    stage->store(step, stage.cache(members), in.columns(0, 2 * width), {});
-    stage->pool_keys(step, stage.cache(members), stage.put(bias.values).data(), indexer.pool,
-                     stage.cache(pooled, members.page_bytes()));
-  };
-  layer.run = [=, store = layer.remember](Stage& stage, const StepView& step, Matrix in) {
-    store(stage, step, in);
-    const Matrix queries = in.columns(2 * width, indexer.heads * width);
-    const Indices selection = stage.blank_indices(in.rows, (indexer.count + 1) * indexer.pool);
-    stage->select_keys(step, stage.cache(pooled, members.page_bytes()), indexer.pool, indexer.count,
-                       queries, in.columns(in.cols - indexer.heads, indexer.heads), selection);
-    const Matrix out = stage.blank(in.rows, width + selection.cols);
-    stage->attend(step, stage.cache(members),
-                  {.heads = 1,
-                   .scale = sharp_scale(2 * width),
-                   .latent_width = width,
-                   .selection = selection},
-                  queries.columns(0, 2 * width), out.columns(0, width));
-    stage->assign(out.columns(width, selection.cols), stage.put(stage.get(selection)));
-    return stage.get(out);
-  };
-  return layer;
-}
-
 TEST_P(HistoryOps, SparseAttentionMatchesTheReferenceAndIsRowInvariant) {
   int seed = 0;
   for (const DType type : kCacheTypes) {
@@ -231,50 +155,6 @@ TEST_P(HistoryOps, TiedPoolsGoToTheEarliest) {
   const Table answers =
       layer.run(stage, stage.step({{0, 0, 21}}), stage.put(Table(21, layer.input_width)));
   EXPECT_EQ(answers.row_range(20, 1).values, (std::vector<float>{0, 5, 0, 1, 2, 3, 20}));
-}
-
-Layer convolution_layer(int channels, int taps, bool in_place) {
-  const Table weights = Random(3).table(channels, taps);
-  Layer layer;
-  layer.name = fmt::format("{} taps over {} channels", taps, channels);
-  layer.input_width = channels;
-  layer.state.recurrent_bytes = (taps - 1) * channels * sizeof(float);
-  layer.context = 2;
-  layer.tolerance = {kEpsilon * taps, 4 * kEpsilon};
-  layer.run = [=](Stage& stage, const StepView& step, Matrix in) {
-    const Matrix out = in_place ? in : stage.blank(in.rows, channels);
-    stage->convolve(step, {stage.put(weights.values).data(), taps, Stage::kOffset}, in, out);
-    return stage.get(out);
-  };
-  return layer;
-}
-
-// A row of input is q, k and v, then decays, then betas.
-Layer delta_layer(DeltaRule shape) {
-  const int values = shape.value_heads * shape.value_width;
-  const int qkv = 2 * shape.key_heads * shape.key_width + values;
-  const int decays = shape.value_heads * (shape.decay_per_channel ? shape.key_width : 1);
-  const Table a_log = Random(4).table(1, shape.value_heads, 2);
-  const Table bias = Random(5).table(1, decays, 4);
-  Layer layer;
-  layer.name = fmt::format("delta rule of {} by {}", shape.key_width, shape.value_width);
-  layer.input_width = qkv + decays + shape.value_heads;
-  layer.state.recurrent_bytes = values * shape.key_width * sizeof(float);
-  layer.context = 5;
-  // The state stays within about ±1 and the query's length is key_width^-½. Each of the ten steps
-  // adds a few roundings, and shrinks the earlier ones.
-  layer.tolerance.absolute = 10 * kEpsilon / std::sqrt(shape.key_width);
-  layer.run = [=](Stage& stage, const StepView& step, Matrix in) {
-    DeltaRule rule = shape;
-    rule.a_log = stage.put(a_log.values).data();
-    rule.decay_bias = stage.put(bias.values).data();
-    rule.state_offset = Stage::kOffset;
-    const Matrix out = stage.blank(in.rows, values);
-    stage->delta_rule(step, rule, in.columns(0, qkv), in.columns(qkv, decays),
-                      in.columns(qkv + decays, rule.value_heads), out);
-    return stage.get(out);
-  };
-  return layer;
 }
 
 TEST_P(HistoryOps, RecurrencesMatchTheReferenceAndAreRowInvariant) {

@@ -90,6 +90,49 @@ TEST_P(Sampling, RanksAPublishedVocabulary) {
       has_same_bits(rank(tested_, logits, rankings, 64), rank(reference_, logits, rankings, 64)));
 }
 
+// Close scores leave many tokens in play, and long lists of candidates nearly all of them.
+TEST_P(Sampling, RanksFlatScoresAcrossAWideRow) {
+  constexpr int kSize = 9000;
+  Random random(2);
+  const std::vector<float> logits = random.table(1, kSize).values;
+  std::vector<std::uint32_t> allowed((kSize + 31) / 32);
+  for (auto& word : allowed) word = random.below(1 << 16) * 0x10001U;
+  std::vector<Adjustment> adjustments;
+  for (Token t = 0; t < kSize; t += 1 + random.below(9)) adjustments.push_back({t, 0.1F, 1.1F});
+  std::vector<Ranking> rankings{{},
+                                {.temperature = 1},
+                                {.temperature = 1, .truncation = {0, 0, 0.9F}},
+                                {.temperature = 1, .truncation = {0.3F, 200, 0.9F}},
+                                {.temperature = 1, .truncation = {0, 5000, 0.5F}}};
+  for (const int count : {1, 20, 300, kSize}) {
+    EXPECT_TRUE(has_same_bits(rank(tested_, logits, rankings, count),
+                              rank(reference_, logits, rankings, count)))
+        << count;
+    for (Ranking& ranking : rankings) {
+      ranking.allowed = allowed;
+      ranking.adjustments = adjustments;
+    }
+  }
+}
+
+TEST_P(Sampling, RanksManyRowsOfUnequalLengths) {
+  Random random(3);
+  const std::vector<float> logits = peaked_logits(random, 262144);
+  std::vector<Ranking> rankings(130);
+  for (Ranking& ranking : rankings) ranking = random_ranking(random);
+  std::vector<std::vector<Token>> tokens;
+  for (Device* device : {&tested_, &reference_}) {
+    const std::span<const float> placed = device->put(logits);
+    for (int r = 0; r < rankings.size(); ++r) rankings[r].logits = placed.subspan(r, 30);
+    rankings.back().logits = placed;
+    std::vector<Candidate> best(rankings.size());
+    (*device)->rank(rankings, best);
+    tokens.emplace_back();
+    for (const Candidate& candidate : best) tokens.back().push_back(candidate.token);
+  }
+  EXPECT_EQ(tokens[0], tokens[1]);
+}
+
 TEST_P(Sampling, NothingAllowedGivesNoToken) {
   const std::vector<std::uint32_t> none(1);
   const Table best =

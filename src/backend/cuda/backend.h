@@ -1,6 +1,5 @@
 #pragma once
 
-#include "backend/cuda/attention/state.h"
 #include "backend/cuda/device.h"
 #include "backend/cuda/matmul/state.h"
 #include "ops/backend.h"
@@ -79,7 +78,6 @@ class CudaBackend final : public Backend {
   Device device_;  // before whatever holds its buffers
   std::string description_;
   MatmulState matmul_{device_};
-  AttentionState attention_{device_};
 };
 
 }  // namespace outrider::cuda
