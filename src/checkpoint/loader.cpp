@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "checkpoint/dummy_weights.h"
+#include "checkpoint/storage/page_cache.h"
 
 namespace outrider {
 namespace {
@@ -110,7 +111,9 @@ void load_vectors(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)>
   }
 }
 
-void load_matrices(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded) {
+void load_matrices(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded,
+                   bool uncache) {
+  const auto page_cache = uncache ? std::make_unique<PageCache>() : nullptr;
   std::vector<PlannedMatrix*> queue;
   for (PlannedMatrix& planned : plan.matrices) queue.push_back(&planned);
   std::ranges::sort(queue, {}, load_order);
@@ -135,7 +138,10 @@ void load_matrices(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)
       planned->weight = planned->slice.transposed
                             ? pack_transposed(backend, stored, planned->quantization)
                             : backend.pack(stored, planned->quantization);
-      for (const auto bytes : file_bytes(*planned)) planned->checkpoint->done_reading(bytes);
+      for (const auto bytes : file_bytes(*planned)) {
+        planned->checkpoint->done_reading(bytes);
+        if (page_cache) page_cache->drop(bytes);
+      }
     }
     bytes_ahead -= loaded_bytes(*planned);
     on_loaded(loaded_bytes(*planned));

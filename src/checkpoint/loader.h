@@ -13,6 +13,8 @@ namespace outrider {
 void load_vectors(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded);
 
 // File pages are given back as they are packed, so memory peaks near the size of the weights.
-void load_matrices(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded);
+// With `uncache` they leave the page cache too, and the next load reads the disk again.
+void load_matrices(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)> on_loaded,
+                   bool uncache = false);
 
 }  // namespace outrider

@@ -14,12 +14,6 @@
 namespace outrider {
 namespace {
 
-void check_placement(const Placement& placement, Findings& findings) {
-  if (placement.cuda) {
-    findings.error("", "--device", "this build has no CUDA back end", "use --device cpu");
-  }
-}
-
 // The text files are worth checking even if the model is too faulty to have limits.
 ModelLimits limits_of(const Deployment& deployment) {
   constexpr int kUnknown = std::numeric_limits<int>::max();
@@ -75,7 +69,6 @@ void report_missing_text(const TextCodec& codec, const std::string& model, Findi
 
 CheckedModel::CheckedModel(const CommandLine& line)
     : line_(line), findings_(line.verdicts), deployment_(line.deployment) {
-  check_placement(line.placement, findings_);
   for (const Finding& finding : deployment_.findings().all()) findings_.add(finding);
   if (deployment_.checkpoint() != nullptr) check_text_files(line);
 }

@@ -16,7 +16,6 @@ namespace outrider {
 enum class Command : std::uint8_t { kGenerate, kChat, kServe, kCheck, kBench, kCompare };
 
 struct Placement {
-  bool cuda = false;
   bool headless = false;
 };
 

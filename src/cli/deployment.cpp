@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <exception>
 
-#include "backend/cpu/cpu_backend.h"
 #include "base/error.h"
 #include "base/progress.h"
 #include "checkpoint/loader.h"
+#include "cli/device_choice.h"
 #include "cli/drafter_plan.h"
 #include "cli/ranks/team.h"
 #include "cli/registry.h"
@@ -48,6 +48,7 @@ struct Deployment::Parts {
 
   DeploymentOptions options;
   Findings findings;
+  DeviceChoice device{options, findings};
   std::unique_ptr<Backend> backend;  // before the plans, whose weights it must outlive
   std::shared_ptr<Collective> collective;
   std::shared_ptr<ranks::Group> group;
@@ -97,11 +98,14 @@ void Deployment::Parts::report() {
     for (const Tap tap : needs.taps) drafter_report->taps.push_back(tap.boundary);
     weight_bytes += drafter_report->weight_bytes;
   }
+  const MemoryClaims memory = device.claim_memory(weight_bytes, findings);
+  options.device = device.kind();  // which the other ranks are told
   // Sizes mean little until the files are sound, and their findings would be noise.
   Findings ignored;
   engine = size_engine(
-      engine, *target, draft.drafter.get(), {machine_memory(), options.memory_share, weight_bytes},
+      engine, *target, draft.drafter.get(), memory,
       findings.error_count() == 0 || engine.max_context > model.max_context ? findings : ignored);
+  if (findings.error_count() == 0) device.check_state(engine.state_bytes, findings);
 }
 
 Deployment::Deployment(const DeploymentOptions& options)
@@ -127,6 +131,7 @@ const std::optional<DrafterReport>& Deployment::drafter_report() const {
   return parts_->drafter_report;
 }
 const EngineOptions& Deployment::engine_options() const { return parts_->engine; }
+const DeviceChoice& Deployment::device() const { return parts_->device; }
 Backend& Deployment::backend() { return *parts_->backend; }
 
 void Deployment::meet_ranks() {
@@ -142,7 +147,7 @@ void Deployment::meet_ranks() {
 void Deployment::load(const CollectiveFactory& join) {
   Parts& parts = *parts_;
   OUTRIDER_ASSERT(parts.findings.error_count() == 0);
-  parts.backend = make_cpu_backend({parts.options.precision, threads_per_rank(parts.options)});
+  parts.backend = parts.device.make_backend();
   if (join) parts.collective = join(*parts.backend);
   // Machines meet before any download, which could outlast their time-out. One machine's ranks
   // start after it.
@@ -156,8 +161,9 @@ void Deployment::load(const CollectiveFactory& join) {
   // Vectors first, since a drafter's token map can only be checked by reading it.
   if (parts.draft.drafter) load_vectors(*parts.draft.weights, *parts.backend, advance);
   load_vectors(parts.weights, *parts.backend, advance);
-  load_matrices(parts.weights, *parts.backend, advance);
-  if (parts.draft.drafter) load_matrices(*parts.draft.weights, *parts.backend, advance);
+  load_matrices(parts.weights, *parts.backend, advance, parts.device.has_unified_memory());
+  if (parts.draft.drafter)
+    load_matrices(*parts.draft.weights, *parts.backend, advance, parts.device.has_unified_memory());
   if (parts.group) parts.group->barrier();
   parts.has_followers = parts.group && parts.group->leads();
 }
@@ -186,7 +192,7 @@ void Deployment::replace_drafter(const DeploymentOptions& options) {
   Progress progress("Loading", parts.draft.weights->totals().bytes);
   const auto advance = [&](std::uint64_t bytes) { progress.advance(bytes); };
   load_vectors(*parts.draft.weights, *parts.backend, advance);
-  load_matrices(*parts.draft.weights, *parts.backend, advance);
+  load_matrices(*parts.draft.weights, *parts.backend, advance, parts.device.has_unified_memory());
 }
 
 const ReadingChoices& Deployment::drafter_choices() const { return parts_->draft.choices; }

@@ -35,15 +35,19 @@ struct DrafterRequest {
   Reading overrides;
 };
 
+enum class DeviceKind : std::uint8_t { kAuto, kCpu, kCuda };
+class DeviceChoice;
+
 struct DeploymentOptions {
   CheckpointSource model;
   DrafterRequest drafter;
+  DeviceKind device = DeviceKind::kAuto;
   Precision precision = Precision::kBFloat16;
   Quantization quantization = Quantization::kNone;
   std::string claimed_quantization;  // fp8, modelopt or compressed-tensors: only checked
   WeightFormat dummy_format = WeightFormat::kBF16;  // for a source that is config_only
   int threads = 0;                                  // 0: the cores that the process may use
-  std::optional<double> memory_share;  // of the machine's, for weights and state together
+  std::optional<double> memory_share;  // of the device's, for weights and state together
   EngineOptions engine;                // a max_context or state_bytes of 0 is worked out
   int ranks = 1;                       // that share the model; reports and sizes are those of one
   int rank = 0;
@@ -87,6 +91,7 @@ class Deployment {
   const std::optional<TargetReport>& target_report() const;
   const std::optional<DrafterReport>& drafter_report() const;
   const EngineOptions& engine_options() const;  // as worked out
+  const DeviceChoice& device() const;
 
   // Starts this machine's other ranks, waits for all, refuses any that differ, and lowers
   // engine_options() to what all can hold. load() does this if it has not been done.

@@ -158,13 +158,15 @@ void EngineFlags::declare_text(const FlagGroup& flags) {
 }
 
 void EngineFlags::declare_placement(const FlagGroup& flags) {
-  Placement& placement = line_.placement;
   flags.value("--threads", "N",
               "Of each rank. By default: every core that the process may use, divided among them",
               [&](Text n) { line_.deployment.threads = read_count(n, 1, kMaxThreads); });
-  flags.value("--device", "auto|cpu|cuda", "This build has only the CPU back end", [&](Text name) {
-    placement.cuda = read_choice<bool>(name, {{"auto", false}, {"cpu", false}, {"cuda", true}});
-  });
+  flags.value("--device", "auto|cpu|cuda", "auto takes an NVIDIA GPU if one holds the weights",
+              [&](Text name) {
+                using enum DeviceKind;
+                line_.deployment.device = read_choice<DeviceKind>(
+                    name, {{"auto", kAuto}, {"cpu", kCpu}, {"cuda", kCuda}});
+              });
   declare_rank_flags(flags, line_);
 }
 

@@ -43,6 +43,9 @@ struct CudaOptions {
 // Throws an Error if the GPU cannot be used, or if a kernel fails the self-test.
 std::unique_ptr<Backend> make_cuda_backend(const CudaOptions& options);
 
+// How many bytes a second a CUDA back end's GPU can read.
+double measure_gpu_bandwidth(Backend& backend);
+
 // Lets another library put work on a CUDA back end's stream, in order with its ops.
 void on_cuda_stream(Backend& backend, FunctionRef<void(CUstream_st*)> operation);
 

@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <set>
 
-#include "backend/cpu/bandwidth.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "cli/bench/measure.h"
 #include "cli/checked_model.h"
 #include "cli/commands.h"
+#include "cli/device_choice.h"
 #include "cli/terminal.h"
 #include "ops/backend.h"
 
@@ -106,7 +106,7 @@ ExitStatus run_bench(const CommandLine& line) {
   }
   results.peak_memory_bytes = peak_memory_bytes();  // before the bandwidth probe's large buffer
   if (flags.parts.bandwidth) {
-    results.read_bandwidth = measure_read_bandwidth(line.deployment.threads);
+    results.read_bandwidth = deployment.device().read_bandwidth(deployment.backend());
   }
 
   const Json figures = bench_json(results);

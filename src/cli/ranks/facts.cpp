@@ -114,9 +114,11 @@ void ModelFiles::map_weights() const {
 
 Facts setup_facts(const DeploymentOptions& options, const std::optional<DrafterReport>& drafter) {
   const int context = options.engine.max_context;
+  const bool on_gpu = options.device == DeviceKind::kCuda;
   Facts facts{{"the build of outrider", digest_of_program()},
               {"the C library", gnu_get_libc_version()},  // whose exp and log steer the scheduler
-              {"the kernel set (OUTRIDER_ISA)", wanted_kernel_set({})},
+              {"--device", on_gpu ? "cuda" : "cpu"},
+              {"the kernel set (OUTRIDER_ISA)", on_gpu ? "cuda" : wanted_kernel_set({})},
               {"--dtype", options.precision == Precision::kFloat32 ? "float32" : "bfloat16"},
               {"--quantization", choice(options.quantization, {{Quantization::kInt8, "int8"},
                                                                {Quantization::kInt4, "int4"}})},

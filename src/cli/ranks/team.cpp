@@ -29,8 +29,9 @@ void carry_errand(Journal& journal, Errand& errand, DeploymentOptions& options) 
 void carry(Wire& wire, DeploymentOptions& options) {
   carry(wire, options.model);
   carry(wire, options.drafter);
-  wire(options.precision, options.quantization, options.claimed_quantization, options.dummy_format,
-       options.threads, options.memory_share, options.engine, options.ranks, options.rank);
+  wire(options.device, options.precision, options.quantization, options.claimed_quantization,
+       options.dummy_format, options.threads, options.memory_share, options.engine, options.ranks,
+       options.rank);
   Cluster& cluster = options.cluster;
   wire(cluster.nodes, cluster.node, cluster.master_address, cluster.master_port,
        cluster.startup_seconds, cluster.silence_seconds);

@@ -11,8 +11,6 @@
 #   ninja -C build/release outrider_backend_cuda cuda_test
 #
 # Tests in this folder run both on the emulator and on a GPU; those in emulated/ on the emulator.
-#
-# While some ops are unwritten, link weak stand-ins: -DCMAKE_EXE_LINKER_FLAGS=../../../cuda-missing.o
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(cuda_suite OBJECT EXCLUDE_FROM_ALL ${sources})
 target_compile_options(cuda_suite PRIVATE -O0)
@@ -39,4 +37,10 @@ if(OUTRIDER_CUDA_EMULATOR)
   target_link_libraries(cuda_emulated_test PRIVATE outrider_cuda_emulated ${suites})
   gtest_discover_tests(cuda_emulated_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     TEST_FILTER "-Cpu*:KernelSets.*")
+
+  # The whole program on the emulator, for tests/e2e/test_cuda.py.
+  add_executable(outrider_emulated ${PROJECT_SOURCE_DIR}/src/cli/main.cpp)
+  target_link_libraries(outrider_emulated PRIVATE
+    outrider_cuda_emulated outrider_cli outrider_warnings)
+  set_target_properties(outrider_emulated PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()

@@ -15,6 +15,11 @@ cuda::CudaBackend::CudaBackend(Precision precision, const DeviceOptions& options
                                device_.facts().capability)) {}
 
 MachineMemory gpu_memory(int ordinal) {
+  {
+    cuda::Device device({ordinal});  // one kernel shows whether this build has code for it
+    device.zero(device.allocate(1).get(), 1);
+    device.wait();
+  }
   cuda::Gpu gpu(ordinal);
   // With unified memory, CUDA counts the page cache as used and knows nothing of control groups.
   if (gpu.info().unified) return machine_memory();

@@ -97,8 +97,8 @@ void Device::Parts::fail_for_room(std::size_t bytes) {
 
 Device::Device(const DeviceOptions& options) : parts_(std::make_unique<Parts>(options)) {
   if (facts().capability < kOldestCapability) {
-    fail("GPU {} ({}) is sm_{}, and the CUDA back end needs sm_{} or later; use --device cpu",
-         options.ordinal, parts_->gpu.info().name, facts().capability, kOldestCapability);
+    fail("GPU {} ({}) is sm_{}, and the CUDA back end needs sm_{} or later", options.ordinal,
+         parts_->gpu.info().name, facts().capability, kOldestCapability);
   }
 }
 

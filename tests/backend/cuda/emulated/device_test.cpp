@@ -185,7 +185,7 @@ TEST(CudaSelfTest, LaunchesEveryKernelAndPatchesAGraph) {
     for (const cuda::KernelInfo* kernel : run_self_test(backend)) unused.erase(kernel->handle);
   }
   for (const auto& [handle, signature] : unused)
-    EXPECT_TRUE(has(signature, "testing::")) << signature;
+    EXPECT_TRUE(has(signature, "testing::") || has(signature, "ReadProbe")) << signature;
   EXPECT_GT(counts().patches, before.patches);
 }
 

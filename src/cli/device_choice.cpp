@@ -1,0 +1,119 @@
+#include "cli/device_choice.h"
+
+#include <algorithm>
+
+#include "backend/cpu/bandwidth.h"
+#include "backend/cpu/cpu_backend.h"
+#include "backend/cuda/device.h"
+#include "base/error.h"
+#include "base/progress.h"
+#include "cli/quantities.h"
+#include "cli/ranks/team.h"
+#include "engine/sizing.h"
+
+namespace outrider {
+namespace {
+
+constexpr double kDefaultShare = 0.9;
+
+// The kernels' workspace, and a step's activations and logits.
+std::uint64_t working_bytes(const EngineOptions& engine) {
+  constexpr std::uint64_t kBytesPerRow = 2 << 20;
+  return cuda::Scratch::kWorkspaceBytes + kBytesPerRow * engine.max_step_rows;
+}
+
+}  // namespace
+
+DeviceChoice::DeviceChoice(const DeploymentOptions& options, Findings& findings)
+    : options_(options) {
+  if (options.device == DeviceKind::kCpu) return;
+  const GpuList list = find_gpus();
+  if (list.gpus.empty()) {
+    if (options.device == DeviceKind::kCuda || list.is_fault) {
+      pass_over("--device", list.why_none, list.is_fault ? "update the driver" : "", findings);
+    }
+    return;
+  }
+  if (const int ranks = ranks_per_node(options); ranks > std::ssize(list.gpus)) {
+    pass_over("--tensor-parallel-size",
+              fmt::format("{} ranks need a GPU each, and this machine has {}", ranks,
+                          counted(list.gpus.size(), "GPU")),
+              "lower it", findings);
+    return;
+  }
+  try {
+    gpu_memory_ = gpu_memory(local_rank(options));
+    gpu_ = list.gpus[local_rank(options)];
+  } catch (const Error& error) {
+    pass_over("--device", error.what(), "choose another GPU with CUDA_VISIBLE_DEVICES", findings);
+  }
+}
+
+void DeviceChoice::pass_over(const char* subject, const std::string& reason, const std::string& fix,
+                             Findings& findings) {
+  gpu_.reset();
+  const std::string fixes = fix + (fix.empty() ? "" : ", or ") + "use --device cpu";
+  if (options_.device == DeviceKind::kCuda) {
+    findings.error("", subject, reason, fixes);
+  } else {
+    findings.warning("", subject, reason + ", so this runs on the CPU", fixes);
+  }
+}
+
+MemoryClaims DeviceChoice::claim_memory(std::uint64_t weight_bytes, Findings& findings) {
+  if (gpu_) {
+    // Unified memory is shared with the whole system, which keeps its part unless a share is given.
+    const bool is_sparing = gpu_->unified && !options_.memory_share;
+    const auto share = static_cast<std::uint64_t>(options_.memory_share.value_or(kDefaultShare) *
+                                                  static_cast<double>(gpu_memory_.total));
+    const std::uint64_t budget = std::min(share, gpu_memory_.available);
+    claimed_bytes_ = weight_bytes + working_bytes(options_.engine);
+    if (claimed_bytes_ < budget) {
+      if (options_.memory_share && budget < share) {
+        findings.note("", "--gpu-memory-utilization",
+                      fmt::format("that share is {}, but only {} is free", format_bytes(share),
+                                  format_bytes(budget)));
+      }
+      const std::uint64_t room = (budget - claimed_bytes_) / (is_sparing ? 2 : 1);
+      return {{claimed_bytes_ + room, claimed_bytes_ + room}, 1.0, claimed_bytes_};
+    }
+    const bool share_binds = claimed_bytes_ < gpu_memory_.available;
+    pass_over(share_binds ? "--gpu-memory-utilization" : "memory",
+              fmt::format("the weights take {} and a step {}, but {} {} {}",
+                          format_bytes(weight_bytes), format_bytes(claimed_bytes_ - weight_bytes),
+                          gpu_->name, share_binds ? "may use" : "has free only",
+                          format_bytes(share_binds ? budget : gpu_memory_.available)),
+              share_binds ? "raise it" : "try --quantization int8 or int4, or more GPUs", findings);
+  }
+  return {machine_memory(), options_.memory_share, weight_bytes};
+}
+
+void DeviceChoice::check_state(std::uint64_t state_bytes, Findings& findings) const {
+  if (!gpu_ || state_bytes <= gpu_memory_.available - claimed_bytes_) return;
+  findings.error("", options_.engine.state_bytes > 0 ? "--kv-cache-memory" : "--max-model-len",
+                 fmt::format("the caches would take {}, and {} has {} free beside the weights",
+                             format_bytes(state_bytes), gpu_->name,
+                             format_bytes(gpu_memory_.available - claimed_bytes_)),
+                 "lower it, or use --device cpu");
+}
+
+std::unique_ptr<Backend> DeviceChoice::make_backend() const {
+  if (gpu_) return make_cuda_backend({options_.precision, local_rank(options_)});
+  return make_cpu_backend({options_.precision, threads_per_rank(options_)});
+}
+
+double DeviceChoice::read_bandwidth(Backend& backend) const {
+  return gpu_ ? measure_gpu_bandwidth(backend) : measure_read_bandwidth(options_.threads);
+}
+
+std::string describe_gpus() {
+  const GpuList list = find_gpus();
+  std::string lines = list.gpus.empty() ? fmt::format("cuda: none ({})\n", list.why_none) : "";
+  for (int ordinal = 0; const GpuInfo& gpu : list.gpus) {
+    lines += fmt::format("cuda:{} {} (sm_{}, {}{})\n", ordinal++, gpu.name, gpu.capability,
+                         format_bytes(gpu.memory_bytes), gpu.unified ? " unified" : "");
+  }
+  return lines;
+}
+
+}  // namespace outrider

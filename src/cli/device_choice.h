@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "backend/cuda/cuda_backend.h"
+#include "cli/deployment.h"
+
+namespace outrider {
+
+struct MemoryClaims;
+
+// Where one rank runs. `auto` takes the GPU if it can hold the weights, and says why if it passes
+// one over. Whatever `cuda` cannot have is an error.
+class DeviceChoice {
+ public:
+  DeviceChoice(const DeploymentOptions& options, Findings& findings);
+
+  // Once the weights are planned: settles the choice, and says what memory state may be sized from.
+  MemoryClaims claim_memory(std::uint64_t weight_bytes, Findings& findings);
+  // Once state is sized: a GPU cannot swap, so all of it must fit.
+  void check_state(std::uint64_t state_bytes, Findings& findings) const;
+
+  DeviceKind kind() const { return gpu_ ? DeviceKind::kCuda : DeviceKind::kCpu; }
+  bool has_unified_memory() const { return gpu_ && gpu_->unified; }
+  std::unique_ptr<Backend> make_backend() const;
+  double read_bandwidth(Backend& backend) const;  // measured, in bytes a second
+
+ private:
+  void pass_over(const char* subject, const std::string& reason, const std::string& fix,
+                 Findings& findings);
+
+  const DeploymentOptions options_;
+  std::optional<GpuInfo> gpu_;
+  MachineMemory gpu_memory_{};
+  std::uint64_t claimed_bytes_ = 0;  // of the GPU's, by all but state
+};
+
+// A line for each GPU, or one that says why there is none.
+std::string describe_gpus();
+
+}  // namespace outrider
