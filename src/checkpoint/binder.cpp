@@ -64,8 +64,25 @@ const TensorInfo* Binder::find(std::string_view tensor) const {
   return shared_->audit.find(prefix_ + std::string(tensor));
 }
 
-MatrixHandle Binder::matrix(std::string_view name, int rows, int cols, Use use) const {
-  return take(module({std::string(name), rows, cols}), use);
+Share Binder::divide(std::initializer_list<Extent> sizes, std::vector<ModuleRequest> summed) const {
+  ShardRule& rule = shared_->plan.shards;
+  if (rule.share().is_whole()) return {};
+  if (is_dummy()) return rule.divide(sizes, {});
+  TensorAudit unheard(checkpoint());  // faults are found again when the layer binds them
+  std::vector<SummedModule> modules;
+  for (ModuleRequest& request : summed) {
+    request.name.insert(0, prefix_);
+    modules.push_back({request.name, find_module(request, shared_->fp8_block, unheard)});
+  }
+  return rule.divide(sizes, modules);
+}
+
+MatrixHandle Binder::matrix(std::string_view name, int rows, int cols, Use use, Cut cut) const {
+  return take(module({std::string(name), rows, cols}), use, {.cut = cut});
+}
+
+MatrixHandle Binder::table(std::string_view name, int vocabulary, int width, Use use) const {
+  return matrix(name, vocabulary, width, use, {.rows = shared_->plan.shards.share()});
 }
 
 StoredModule Binder::module(ModuleRequest request) const {
@@ -80,7 +97,7 @@ MatrixHandle Binder::take(const StoredModule& module, Use use, Slice slice,
   PlannedMatrix& planned = shared_->plan.matrices.emplace_back(
       PlannedMatrix{&checkpoint(), module, slice, use, read_share});
   constexpr int kDummyGroup = 16;
-  if (is_dummy() && use == Use::kLayer && !slice.transposed && module.cols % kDummyGroup == 0) {
+  if (is_dummy() && use == Use::kLayer && !slice.transposed && planned.cols() % kDummyGroup == 0) {
     planned.module.format = shared_->dummy_format;
     planned.module.block_cols = kDummyGroup;
   }
@@ -102,7 +119,10 @@ FloatsHandle Binder::floats(std::string_view tensor, const Shape& shape,
                             VectorOptions options) const {
   PlannedVector& planned = shared_->plan.vectors.emplace_back();
   planned.name = prefix_ + std::string(tensor);
-  planned.size = elements(shape);
+  const std::int64_t run = elements({shape.begin() + 1, shape.end()});
+  const int wanted = options.count > 0 ? options.count : static_cast<int>(shape.front());
+  planned.first = run * (options.first + options.share.first(wanted));
+  planned.size = run * options.share.of(wanted);
   planned.offset = options.offset;
   planned.values = {options.dummy};
   if (is_dummy()) return FloatsHandle(planned);

@@ -19,8 +19,10 @@ class MatrixHandle {
   explicit MatrixHandle(const PlannedMatrix& planned) : planned_(&planned) {}
 
   explicit operator bool() const { return planned_ != nullptr; }
-  int rows() const { return planned_->rows(); }
+  int rows() const { return planned_->rows(); }  // these two are this rank's
   int cols() const { return planned_->cols(); }
+  int whole_rows() const { return planned_->slice.rows; }
+  const Cut& cut() const { return planned_->slice.cut; }
   const Weight& weight() const { return *planned_->weight; }
 
  private:
@@ -50,6 +52,9 @@ struct VectorOptions {
   float offset = 0;        // 1 for a norm that stores w and scales by 1 + w
   float dummy = 0;         // every value, under dummy weights
   bool any_shape = false;  // only the number of values must agree
+  Share share;             // of the values that are wanted:
+  int first = 0;           // from this index of the first axis,
+  int count = 0;           // this many indices; 0: all
 };
 
 // A layer's constructor asks it for each weight, by name and full shape. Asking builds the plan
@@ -74,8 +79,15 @@ class Binder {
   std::string_view first_stored(std::initializer_list<std::string_view> spellings) const;
   const TensorInfo* find(std::string_view tensor) const;
 
+  // This rank's share of a layer that has these sizes, and whose result is a sum over the columns
+  // of these matrices. The layer then cuts its weights and its state by it.
+  Share divide(std::initializer_list<Extent> sizes, std::vector<ModuleRequest> summed) const;
+
   // `name` has no ".weight". The format is whatever the tensors say.
-  MatrixHandle matrix(std::string_view name, int rows, int cols, Use use = Use::kLayer) const;
+  MatrixHandle matrix(std::string_view name, int rows, int cols, Use use = Use::kLayer,
+                      Cut cut = {}) const;
+  // An embedding or a head, whose rows the ranks divide.
+  MatrixHandle table(std::string_view name, int vocabulary, int width, Use use) const;
   // The same in two steps, for stacks, fused matrices and explained shapes.
   StoredModule module(ModuleRequest request) const;
   MatrixHandle take(const StoredModule& module, Use use = Use::kLayer, Slice slice = {},

@@ -217,16 +217,15 @@ std::vector<std::string> Config::texts(std::string_view key) const {
   return read<List>(key, "a list of strings", as_list(as_text)).value_or(List());
 }
 
+std::string Config::path_of(std::string_view key) const {
+  const auto holder = std::ranges::find_if(
+      scopes_, [&](const Scope& scope) { return member(scope.object, key) != nullptr; });
+  return (holder == scopes_.end() ? scopes_.front() : *holder).path + std::string(key);
+}
+
 void Config::report(Severity severity, std::string_view key, std::string message,
                     std::string fix) const {
-  const Scope* holder = &scopes_.front();
-  for (const Scope& scope : scopes_) {
-    if (member(scope.object, key) == nullptr) continue;
-    holder = &scope;
-    break;
-  }
-  findings_->add(
-      {severity, file_, holder->path + std::string(key), std::move(message), std::move(fix)});
+  findings_->add({severity, file_, path_of(key), std::move(message), std::move(fix)});
 }
 
 void Config::error(std::string_view key, std::string message, std::string fix) const {

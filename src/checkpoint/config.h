@@ -56,6 +56,7 @@ class Config {
   std::vector<double> numbers(std::string_view key) const;
   std::vector<std::string> texts(std::string_view key) const;
 
+  std::string path_of(std::string_view key) const;  // as findings name it
   void report(Severity severity, std::string_view key, std::string message, std::string fix) const;
   void error(std::string_view key, std::string message, std::string fix) const;
   // Refuses a setting that is understood but not implemented, quoting its value.

@@ -25,7 +25,7 @@ std::vector<float> read_floats(const PlannedVector& planned, const Checkpoint& c
   if (planned.tensor == nullptr) return values;
   const std::byte* stored = checkpoint.bytes_of(*planned.tensor).data();
   for (std::size_t i = 0; i < values.size(); ++i) {
-    values[i] = read_float(stored, planned.tensor->type, i) + planned.offset;
+    values[i] = read_float(stored, planned.tensor->type, planned.first + i) + planned.offset;
   }
   return values;
 }
@@ -74,29 +74,70 @@ std::unique_ptr<Weight> pack_transposed(Backend& backend, const StoredMatrix& st
   return backend.pack({format, stored.cols, stored.rows, codes.data()}, quantization);
 }
 
-StoredMatrix stored_slice(const PlannedMatrix& planned) {
-  StoredMatrix stored = read_module(planned.module, planned.slice.index, *planned.checkpoint);
-  stored.rows = planned.slice.rows;
-  stored.selection = planned.slice.selection;
+// The rank's rows of the slice, with all their columns.
+StoredMatrix stored_rows(const PlannedMatrix& planned) {
+  const Slice& slice = planned.slice;
+  StoredMatrix stored = read_module(planned.module, slice.index, *planned.checkpoint);
+  const int first = slice.cut.rows.first(slice.rows);
+  OUTRIDER_ASSERT(first % slice.selection.run == 0);
+  stored.rows = planned.stored_rows();
+  stored.selection = slice.selection;
+  stored.selection.first = slice.selection.stored_row(first);
   return stored;
 }
 
-// The file bytes that hold the slice's codes and its scales.
+// Narrows them to the rank's columns. Blocks that this cuts get their scales from `cut_scales`.
+StoredMatrix stored_columns(const PlannedMatrix& planned, std::vector<std::byte>& cut_scales) {
+  const StoredMatrix whole = stored_rows(planned);
+  const Share& share = planned.slice.cut.cols;
+  if (share.is_whole()) return whole;
+  const int first = share.first(whole.cols);
+  const std::size_t bits = bits_of(whole.format);
+  StoredMatrix part = whole;
+  part.cols = planned.stored_cols();
+  part.codes += first * bits / 8;
+  part.code_stride = whole.cols * bits / 8;
+  if (whole.scales == nullptr) return part;
+
+  const std::size_t scale_bytes = size_of(whole.scale_type);
+  part.block_cols = block_cols_of_part(planned.module, share.parts());
+  if (part.block_cols == whole.block_cols) {
+    part.scales += first / whole.block_cols * scale_bytes;
+    return part;
+  }
+  part.scale_stride = part.cols / part.block_cols;
+  const std::size_t scale_rows = whole.selection.stored_row(whole.rows - 1) / whole.block_rows + 1;
+  for (std::size_t row = 0; row < scale_rows; ++row) {
+    for (int col = first; col < first + part.cols; col += part.block_cols) {
+      const std::byte* scale =
+          whole.scales + (row * whole.scale_stride + col / whole.block_cols) * scale_bytes;
+      cut_scales.insert(cut_scales.end(), scale, scale + scale_bytes);
+    }
+  }
+  part.scales = cut_scales.data();
+  return part;
+}
+
+// The file bytes that hold the codes and the scales of the rank's rows.
 std::array<std::span<const std::byte>, 2> file_bytes(const PlannedMatrix& planned) {
-  const StoredMatrix stored = stored_slice(planned);
+  const StoredMatrix stored = stored_rows(planned);
   const std::size_t row_bytes = static_cast<std::size_t>(stored.cols) * bits_of(stored.format) / 8;
-  const TensorInfo* scales = planned.module.scales;
-  return {std::span(stored.row_codes(0), stored.row_codes(stored.rows - 1) + row_bytes),
-          std::span(stored.scales, scales ? scales->bytes / std::max(planned.module.stack, 1) : 0)};
+  const std::span codes(stored.row_codes(0), stored.row_codes(stored.rows - 1) + row_bytes);
+  if (stored.scales == nullptr) return {codes};
+  const std::size_t scale_row_bytes = stored.scale_stride * size_of(stored.scale_type);
+  const auto scales_of = [&](int row) {
+    return stored.scales + stored.selection.stored_row(row) / stored.block_rows * scale_row_bytes;
+  };
+  return {codes, std::span(scales_of(0), scales_of(stored.rows - 1) + scale_row_bytes)};
 }
 
 // Tables go first, while there is room for their file pages beside them. The rest is read in the
-// order of the files.
+// order of the files. That of dummies is alike on all ranks, so that they draw the same ones.
 auto load_order(const PlannedMatrix* planned) {
   const TensorInfo* codes = planned->module.codes;
   return std::tuple(planned->use == Use::kLayer || planned->use == Use::kPrecise,
                     codes ? codes->file : 0, codes ? codes->offset : 0, planned->slice.index,
-                    planned->slice.selection.first);
+                    codes ? planned->slice.selection.first : 0);
 }
 
 }  // namespace
@@ -134,7 +175,8 @@ void load_matrices(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)
           backend.pack(dummies.next(planned->module.format, planned->rows(), planned->cols()),
                        planned->quantization);
     } else {
-      const StoredMatrix stored = stored_slice(*planned);
+      std::vector<std::byte> cut_scales;
+      const StoredMatrix stored = stored_columns(*planned, cut_scales);
       planned->weight = planned->slice.transposed
                             ? pack_transposed(backend, stored, planned->quantization)
                             : backend.pack(stored, planned->quantization);

@@ -26,8 +26,8 @@ double bytes_per_element(const PlannedMatrix& matrix) {
   const double codes = bits_of(module.format) / 8.0;
   if (module.format == WeightFormat::kNvfp4) return codes + 1.0 / module.block_cols;
   if (module.scales == nullptr) return codes;
-  return codes +
-         static_cast<double>(size_of(module.scales->type)) / module.block_rows / module.block_cols;
+  return codes + static_cast<double>(size_of(module.scales->type)) / module.block_rows /
+                     block_cols_of_part(module, matrix.slice.cut.cols.parts());
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/module.h"
+#include "checkpoint/shard_rule.h"
 #include "ops/backend.h"
 
 namespace outrider {
@@ -28,6 +29,7 @@ struct Slice {
   int rows = 0;   // 0: all
   RowSelection selection;
   bool transposed = false;  // a quantised matrix is widened to float32 for this
+  Cut cut;                  // of those rows, and of the columns
 };
 
 struct PlannedMatrix {
@@ -39,14 +41,18 @@ struct PlannedMatrix {
   Quantization quantization = Quantization::kNone;
   std::unique_ptr<const Weight> weight;  // once loaded
 
-  int rows() const { return slice.transposed ? module.cols : slice.rows; }
-  int cols() const { return slice.transposed ? slice.rows : module.cols; }
+  // This rank's, as they are stored and as they are packed.
+  int stored_rows() const { return slice.cut.rows.of(slice.rows); }
+  int stored_cols() const { return slice.cut.cols.of(module.cols); }
+  int rows() const { return slice.transposed ? stored_cols() : stored_rows(); }
+  int cols() const { return slice.transposed ? stored_rows() : stored_cols(); }
 };
 
 // Floats or token ids, widened or computed on the host.
 struct PlannedVector {
   std::string name;
   const TensorInfo* tensor = nullptr;
+  std::size_t first = 0;  // of the tensor's values
   std::size_t size = 0;
   float offset = 0;           // added to every stored value, in float32
   std::vector<float> values;  // used without a tensor; one value stands for all
@@ -66,6 +72,7 @@ struct Plan {
   const Checkpoint* checkpoint;
   std::deque<PlannedMatrix> matrices;
   std::deque<PlannedVector> vectors;
+  ShardRule shards;  // set before anything is bound
 
   // Marks matrices to be rounded at load, unless they are stored as narrow already.
   void quantize(Quantization layers, Quantization heads);

@@ -7,6 +7,7 @@
 #include "base/progress.h"
 #include "cli/checked_model.h"
 #include "cli/commands.h"
+#include "cli/model_sizes.h"
 #include "cli/quantities.h"
 #include "cli/terminal.h"
 #include "engine/sizing.h"
@@ -21,8 +22,7 @@ Json sizes_json(const ModelReport& report) {
           {"state_bytes_per_sequence", report.state_bytes_per_sequence}};
 }
 
-Json target_json(const Deployment& deployment) {
-  const auto& target = deployment.target_report();
+Json target_json(const std::optional<TargetReport>& target, const Deployment& deployment) {
   if (!target) return nullptr;
   Json json = {{"family", target->family},
                {"layers", target->layers},
@@ -34,10 +34,10 @@ Json target_json(const Deployment& deployment) {
 }
 
 // A lookup that was named as the drafter has no files, so the deployment does not report it.
-std::optional<DrafterReport> named_drafter(const CommandLine& line, const Deployment& deployment) {
+std::optional<DrafterReport> named_drafter(const CommandLine& line, const ModelSizes& sizes) {
   const DrafterRequest& request = line.deployment.drafter;
   if (request.kind != DrafterRequest::Kind::kNone || request.method.empty()) {
-    return deployment.drafter_report();
+    return sizes.drafter;
   }
   const SpeculationOptions& options = line.deployment.engine.speculation;
   DrafterReport report;
@@ -60,7 +60,17 @@ Json drafter_json(const std::optional<DrafterReport>& drafter) {
   return json;
 }
 
+Json rank_json(const std::optional<ModelReport>& rank, const Deployment& deployment) {
+  if (!rank) return nullptr;
+  Json json = sizes_json(*rank);
+  const std::uint64_t target_bytes = deployment.target_report()->weight_bytes;
+  json["target_weight_bytes"] = target_bytes;
+  json["drafter_weight_bytes"] = rank->weight_bytes - target_bytes;
+  return json;
+}
+
 Json report_json(const CommandLine& line, const CheckedModel& model) {
+  const ModelSizes sizes = measure_model(line.deployment, model.deployment());
   Json findings = Json::array();
   for (const Finding& finding : model.findings().all()) {
     findings.push_back({{"severity", name_of(finding.severity)},
@@ -71,19 +81,29 @@ Json report_json(const CommandLine& line, const CheckedModel& model) {
   }
   return {{"ok", model.findings().error_count() == 0},
           {"findings", std::move(findings)},
-          {"target", target_json(model.deployment())},
-          {"drafter", drafter_json(named_drafter(line, model.deployment()))}};
+          {"target", target_json(sizes.target, model.deployment())},
+          {"drafter", drafter_json(named_drafter(line, sizes))},
+          {"tensor_parallel_size", line.deployment.ranks},
+          {"per_rank", rank_json(sizes.per_rank, model.deployment())}};
 }
 
 class TextReport {
  public:
   TextReport(const CommandLine& line, const CheckedModel& model, const Terminal& terminal)
-      : line_(line), model_(model), terminal_(terminal) {}
+      : line_(line),
+        model_(model),
+        terminal_(terminal),
+        sizes_(measure_model(line.deployment, model.deployment())) {}
 
   std::string write() {
-    if (const auto& target = model_.deployment().target_report()) {
-      write_target(*target);
+    if (sizes_.target) {
+      write_target(*sizes_.target);
       write_speculation();
+    }
+    if (sizes_.per_rank && line_.deployment.ranks > 1) {
+      heading("Per rank", "each of " + counted(line_.deployment.ranks, "rank"));
+      write_sizes(*sizes_.per_rank);
+      text_ += '\n';
     }
     for (const Severity severity : {Severity::kNote, Severity::kWarning, Severity::kError}) {
       for (const Finding& finding : model_.findings().all()) {
@@ -143,7 +163,7 @@ class TextReport {
     const DrafterRequest& request = line_.deployment.drafter;
     const SpeculationOptions& speculation = model_.deployment().engine_options().speculation;
     const bool has_files = request.kind == DrafterRequest::Kind::kFiles;
-    const auto drafter = named_drafter(line_, model_.deployment());
+    const auto drafter = named_drafter(line_, sizes_);
     if (!drafter && (has_files || request.kind == DrafterRequest::Kind::kMtp)) return;
 
     heading("Drafter", has_files ? request.source.name : drafter ? drafter->method : "none");
@@ -195,6 +215,7 @@ class TextReport {
   const CommandLine& line_;
   const CheckedModel& model_;
   const Terminal& terminal_;
+  ModelSizes sizes_;
   std::string text_;
 };
 

@@ -43,6 +43,10 @@ struct Deployment::Parts {
 
   void plan_model();
   void report();
+  void connect_plans() {
+    weights.shards.connect(collective.get());
+    if (draft.drafter) draft.weights->shards.connect(collective.get());
+  }
   ModelFiles files() const { return {checkpoint.get(), draft.checkpoint.get()}; }
   Journal* journal() const { return group ? &group->journal() : nullptr; }
 
@@ -66,6 +70,7 @@ void Deployment::Parts::plan_model() {
   checkpoint = Checkpoint::open(options.model, findings);
   if (!checkpoint) return;
   weights.checkpoint = checkpoint.get();
+  weights.shards = {options.rank, options.ranks};
   const Binder binder(weights, findings, options.dummy_format);
   if (find_drafter(binder) != nullptr) {
     findings.error(options.model.name, "MODEL", "this is a drafter, which cannot run alone",
@@ -76,6 +81,7 @@ void Deployment::Parts::plan_model() {
   if (build == nullptr) return;
   target = plan_target(build, binder,
                        options.precision == Precision::kFloat32 ? DType::kF32 : DType::kBF16);
+  weights.shards.report(*checkpoint, Severity::kError, findings);
   check_claimed_quantization(options.claimed_quantization, weights, findings);
   // At 4 bits the head would cause most of the error, for little of the size.
   weights.quantize(options.quantization, std::min(options.quantization, Quantization::kInt8));
@@ -113,6 +119,11 @@ Deployment::Deployment(const DeploymentOptions& options)
   Parts& parts = *parts_;
   parts.plan_model();
   parts.draft = plan_drafter(options, parts.target.get(), parts.checkpoint.get(), parts.findings);
+  // A drafter runs with any number of ranks that its target does.
+  if (parts.draft.drafter && !parts.weights.shards.refuses_a_size()) {
+    const Plan& weights = *parts.draft.weights;
+    weights.shards.report(*weights.checkpoint, Severity::kNote, parts.findings);
+  }
   if (parts.target) parts.report();
 }
 
@@ -155,6 +166,7 @@ void Deployment::load(const CollectiveFactory& join) {
   if (!join) meet_ranks();
   map_together(parts.group.get(), parts.options, parts.files());
   if (parts.group) parts.collective = parts.group;
+  parts.connect_plans();
   Progress progress("Loading", parts.target_report->weight_bytes +
                                    (parts.drafter_report ? parts.drafter_report->weight_bytes : 0));
   const auto advance = [&](std::uint64_t bytes) { progress.advance(bytes); };
@@ -174,6 +186,7 @@ const Drafter* Deployment::reread_drafter(const Reading& overrides) {
   options.drafter.overrides = overrides;
   if (parts.has_followers) send_errand(*parts.group, Errand::kRereadDrafter, options);
   if (!replan_drafter(options, *parts.target, *parts.checkpoint, parts.draft)) return nullptr;
+  parts.connect_plans();
   load_vectors(*parts.draft.weights, *parts.backend, [](std::uint64_t) {});
   return parts.draft.drafter.get();
 }
@@ -188,6 +201,7 @@ void Deployment::replace_drafter(const DeploymentOptions& options) {
   parts.draft = plan_drafter(parts.options, parts.target.get(), parts.checkpoint.get(), known);
   if (known.error_count() > 0) fail("the drafter's files have changed since they were checked");
   if (!parts.draft.drafter) return;
+  parts.connect_plans();
   map_together(parts.group.get(), parts.options, {.drafter = parts.draft.checkpoint.get()});
   Progress progress("Loading", parts.draft.weights->totals().bytes);
   const auto advance = [&](std::uint64_t bytes) { progress.advance(bytes); };

@@ -99,10 +99,10 @@ std::unique_ptr<Drafter> plan_from_files(const Pairing& pairing, std::string_vie
 
 // A drafter cannot change the output, so it is made cheap. Rounding a small one to 4 bits costs
 // more in acceptance than it saves in time.
-void make_cheap(Plan& weights) {
+void make_cheap(Plan& weights, int ranks) {
   constexpr std::uint64_t kSmallBytes = 256 << 20;
   weights.quantize(Quantization::kInt8, Quantization::kInt8);
-  if (weights.totals().bytes_read_per_token <= kSmallBytes) return;
+  if (weights.totals().bytes_read_per_token * ranks <= kSmallBytes) return;
   weights.quantize(Quantization::kInt4, Quantization::kInt8);
 }
 
@@ -117,7 +117,8 @@ DrafterPlan plan_over(const Checkpoint& files, const DeploymentOptions& options,
   // MTP layers that nobody asked for are used if they are sound, and never stop the target.
   Findings unasked;
   const SpeculationOptions& speculation = options.engine.speculation;
-  plan.weights = std::make_unique<Plan>(Plan{&files});
+  plan.weights =
+      std::make_unique<Plan>(Plan{.checkpoint = &files, .shards = {options.rank, options.ranks}});
   const Pairing pairing{
       Binder(*plan.weights, request.kind == Kind::kMtpIfPresent ? unasked : findings,
              options.dummy_format),
@@ -142,7 +143,7 @@ DrafterPlan plan_over(const Checkpoint& files, const DeploymentOptions& options,
 
   if (request.kind == Kind::kFiles) check_method(request, plan.drafter->needs(), findings);
   check_length(speculation, *plan.drafter, findings);
-  if (!pairing.exact) make_cheap(*plan.weights);
+  if (!pairing.exact) make_cheap(*plan.weights, options.ranks);
   return plan;
 }
 

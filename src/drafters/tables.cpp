@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "layers/sharing.h"
+
 namespace outrider {
 namespace {
 
@@ -53,7 +55,7 @@ DraftTables::DraftTables(const Pairing& pairing, const Config& config, int width
     obstacle = fmt::format("the drafter's width is {}, and the target's {}", width, fit.width);
   }
   if (has_own(binder, "embed_tokens", usual.embedding, obstacle)) {
-    embedding_ = binder.matrix("embed_tokens", fit.vocabulary, width, Use::kLookup);
+    embedding_ = binder.table("embed_tokens", fit.vocabulary, width, Use::kLookup);
   } else {
     embedding_ = target.embedding;
     borrowed_.emplace_back("embedding");
@@ -61,7 +63,7 @@ DraftTables::DraftTables(const Pairing& pairing, const Config& config, int width
 
   if (reduced_) obstacle = fmt::format("the drafter has {} of {} tokens", choices_, vocabulary_);
   if (has_own(binder, "lm_head", usual.head, obstacle)) {
-    head_ = pairing.head(binder.matrix("lm_head", choices_, width, Use::kHead));
+    head_ = pairing.head(binder.table("lm_head", choices_, width, Use::kHead));
   } else {
     head_ = pairing.head(target.head);
     borrowed_.emplace_back("head");
@@ -74,7 +76,7 @@ DraftTables::DraftTables(const Pairing& pairing, const Config& config, int width
 }
 
 void DraftTables::embed(const Pass& pass, Matrix out) const {
-  pass.backend().embed(embedding_.weight(), pass.tokens(), out);
+  outrider::embed(pass, embedding_, out);
 }
 
 Matrix DraftTables::choice_logits(Scratch& scratch, Matrix hidden) const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "layers/layer.h"
 #include "layers/rope.h"
@@ -12,6 +13,8 @@ struct Heads {
   int queries;
   int keys;
   int width;
+  std::string queries_key;  // of the config
+  std::string keys_key;
 };
 
 // Reads num_attention_heads, num_key_value_heads and head_dim, which by default divides `hidden`.
@@ -54,6 +57,7 @@ class GroupedAttention final : public Mixer {
   void bind_queries(const Binder& binder, const AttentionSettings& settings, int input);
   void store_projected(const Pass& pass, Matrix keys, Matrix values) const;
 
+  Share share_;  // of the query heads
   Linear q_;
   Linear k_;
   Linear v_;

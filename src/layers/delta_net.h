@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -21,6 +22,8 @@ struct DeltaNetSettings {
   // If set, the layer is KDA, whose every key channel has its own decay, with this lower bound on
   // its logarithm. Otherwise it is the gated delta net, with one decay for each head.
   std::optional<float> channel_decay_bound;
+  std::string key_heads_key;  // of the config
+  std::string value_heads_key;
 };
 
 // Linear attention by the delta rule, after a short convolution. Its state is of a fixed size.
@@ -53,8 +56,9 @@ class DeltaNet final : public Mixer, public Recurrence {
 
   void bind_gated_delta_net(const Blueprint& blueprint);
   void bind_kda(const Blueprint& blueprint);
-  void add_convolved(const Blueprint& blueprint, std::string_view projection,
-                     std::string_view filter, int channels);
+  // This rank's share of `count` of the projection's channels, from `first` on.
+  void add_convolved(const Blueprint& blueprint, const StoredModule& projection,
+                     std::string_view filter, int first, int count, Share share);
 
   // Returns, and logs, all that the state needs of each row: q, k and v, the decay, then beta.
   // Fills `gates` too, unless it is empty.
@@ -62,6 +66,8 @@ class DeltaNet final : public Mixer, public Recurrence {
   Matrix advance(const Pass& pass, Matrix inputs) const;  // overwrites `inputs`
 
   DeltaNetSettings settings_;
+  Share values_;  // of the heads
+  Share keys_;
   std::vector<Convolved> convolved_;
   int channels_ = 0;  // of them all
   Factored decay_;

@@ -5,7 +5,7 @@
 
 namespace outrider {
 
-// Turns hidden vectors into logits.
+// Turns hidden vectors into logits, which every rank gets whole.
 //
 // A drafter's head is often most of what its pass reads, and 4-bit logits cost it a seventh of its
 // accepted tokens. So a 4-bit copy only screens for the best few tokens, which the head itself then
@@ -20,6 +20,8 @@ class Head {
   Matrix apply(Scratch& scratch, Matrix hidden) const;
 
  private:
+  void score(Backend& backend, Matrix hidden, Matrix logits) const;  // this rank's tokens
+
   MatrixHandle weight_;
   MatrixHandle screen_;
 };

@@ -26,14 +26,16 @@ Matrix head_ends(Matrix x, int heads, int width) {
 
 }  // namespace
 
-LatentSettings read_latent_sizes(const Config& config, int hidden, int heads, NormStyle norm) {
+LatentSettings read_latent_sizes(const Config& config, int hidden, std::string_view heads_key,
+                                 int heads, NormStyle norm) {
   return {.hidden = hidden,
           .heads = heads,
           .query_rank = config.size("q_lora_rank"),
           .latent_rank = config.count("kv_lora_rank"),
           .plain_width = config.count("qk_nope_head_dim"),
           .value_width = config.count("v_head_dim"),
-          .norm = norm};
+          .norm = norm,
+          .heads_key = config.path_of(heads_key)};
 }
 
 LatentAttention::LatentAttention(const Blueprint& blueprint, const LatentSettings& settings)
@@ -45,7 +47,10 @@ LatentAttention::LatentAttention(const Blueprint& blueprint, const LatentSetting
   };
   const int query_width = with_rotary(settings.plain_width);
   const int entry_width = with_rotary(settings.latent_rank);
-  attention_ = {.heads = settings.heads,
+  const int values = settings.heads * settings.value_width;
+  const Share share = binder.divide({{settings.heads, settings.heads_key, "attention heads"}},
+                                    {{std::string(names.out), settings.hidden, values}});
+  attention_ = {.heads = share.of(settings.heads),
                 .scale = settings.query_scale / std::sqrt(static_cast<float>(query_width)),
                 .latent_width = settings.latent_rank,
                 .boost = settings.boost,
@@ -55,13 +60,15 @@ LatentAttention::LatentAttention(const Blueprint& blueprint, const LatentSetting
 
   query_down_ = Linear(binder, names.query_down, settings.query_rank, settings.hidden);
   query_norm_ = RmsNorm(binder, names.query_norm, settings.query_rank, settings.norm);
-  query_up_ = Linear(binder, names.query_up, settings.heads * query_width, settings.query_rank);
+  query_up_ = Linear(binder, names.query_up, settings.heads * query_width, settings.query_rank,
+                     false, Use::kLayer, {.rows = share});
   latent_down_ = Linear(binder, names.latent_down, entry_width, settings.hidden);
   latent_norm_ = RmsNorm(binder, names.latent_norm, settings.latent_rank, settings.norm);
   const int head_rows = sum_of_sizes(settings.plain_width, settings.value_width);
   const StoredModule up = binder.module(
       {std::string(names.latent_up), settings.heads * head_rows, settings.latent_rank});
-  for (int h = 0; h < settings.heads; ++h) {
+  const int first_head = share.first(settings.heads);
+  for (int h = first_head; h < first_head + attention_.heads; ++h) {
     key_folds_.emplace_back(binder.take(
         up, Use::kLayer,
         {.rows = settings.plain_width, .selection = {h * head_rows}, .transposed = true}));
@@ -69,7 +76,7 @@ LatentAttention::LatentAttention(const Blueprint& blueprint, const LatentSetting
         up, Use::kLayer,
         {.rows = settings.value_width, .selection = {h * head_rows + settings.plain_width}}));
   }
-  out_ = Linear(binder, names.out, settings.hidden, settings.heads * settings.value_width);
+  out_ = Linear(binder, names.out, settings.hidden, values, false, Use::kLayer, {.cols = share});
 
   if (settings.rope) rope_ = Rope(binder, *settings.rope, rotary_width_, blueprint.first_position);
   if (settings.indexer) {
@@ -102,7 +109,7 @@ void LatentAttention::forward(const Pass& pass, Matrix in, Output out) const {
   }
   const Matrix values = pass.take(out_.cols());
   project_heads(backend, value_ups_, latents, values);
-  out_.apply(backend, values, out);
+  out_.apply_summed(pass.scratch(), values, out);
 }
 
 void LatentAttention::store(const Pass& pass, Matrix in) const {

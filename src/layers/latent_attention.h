@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -35,13 +36,17 @@ struct LatentSettings {
   int boost_period = 1;
   std::optional<IndexerSettings> indexer;
   LatentNames names;
+  std::string heads_key;  // of the config
 };
 
-// Reads the keys that all dialects spell alike.
-LatentSettings read_latent_sizes(const Config& config, int hidden, int heads, NormStyle norm);
+// Reads the keys that all dialects spell alike. `heads` came from `heads_key`.
+LatentSettings read_latent_sizes(const Config& config, int hidden, std::string_view heads_key,
+                                 int heads, NormStyle norm);
 
 // Multi-head latent attention. The cache holds each token's latent and rotary key, and is never
 // expanded: a head's key rows are folded into its query, and its value rows applied to the result.
+// Ranks divide the heads. Every head reads all of the latent, so each rank keeps the whole cache,
+// and runs the whole indexer.
 class LatentAttention final : public Mixer {
  public:
   LatentAttention(const Blueprint& blueprint, const LatentSettings& settings);

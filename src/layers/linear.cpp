@@ -1,11 +1,16 @@
 #include "layers/linear.h"
 
+#include "layers/sharing.h"
+
 namespace outrider {
 
 Linear::Linear(const Binder& binder, std::string_view name, int rows, int cols, bool biased,
-               Use use)
-    : weight_(binder.matrix(name, rows, cols, use)),
-      bias_(biased ? binder.under(name).floats("bias", {rows}) : FloatsHandle()) {}
+               Use use, Cut cut)
+    : weight_(binder.matrix(name, rows, cols, use, cut)) {
+  if (!biased) return;
+  const FloatsHandle bias = binder.under(name).floats("bias", {rows}, {.share = cut.rows});
+  if (cut.cols.index() == 0) bias_ = bias;  // a sum has it once
+}
 
 void Linear::apply(Backend& backend, Matrix in, Output out) const {
   project(backend, {projection(in, out)});
@@ -15,6 +20,11 @@ Matrix Linear::apply(Scratch& scratch, Matrix in) const {
   const Matrix out = scratch.take(in.rows, rows());
   apply(scratch.backend(), in, {out});
   return out;
+}
+
+void Linear::apply_summed(Scratch& scratch, Matrix in, Output out) const {
+  sum_over_ranks(scratch, weight_.cut().cols, out,
+                 [&](Output term) { apply(scratch.backend(), in, term); });
 }
 
 }  // namespace outrider

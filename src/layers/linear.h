@@ -21,10 +21,10 @@ class Linear {
   explicit Linear(MatrixHandle weight, FloatsHandle bias = {}) : weight_(weight), bias_(bias) {}
   // Binds name.weight [rows, cols], and name.bias if `biased`.
   Linear(const Binder& binder, std::string_view name, int rows, int cols, bool biased = false,
-         Use use = Use::kLayer);
+         Use use = Use::kLayer, Cut cut = {});
 
   explicit operator bool() const { return static_cast<bool>(weight_); }
-  int rows() const { return weight_.rows(); }
+  int rows() const { return weight_.rows(); }  // these two are this rank's
   int cols() const { return weight_.cols(); }
 
   Projection projection(Matrix in, Output out) const {
@@ -32,6 +32,8 @@ class Linear {
   }
   void apply(Backend& backend, Matrix in, Output out) const;
   Matrix apply(Scratch& scratch, Matrix in) const;
+  // Where the ranks divide the columns, those give one rank's term, and this the sum of them all.
+  void apply_summed(Scratch& scratch, Matrix in, Output out) const;
 
  private:
   MatrixHandle weight_;

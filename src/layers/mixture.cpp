@@ -1,8 +1,21 @@
 #include "layers/mixture.h"
 
 #include "base/error.h"
+#include "layers/sharing.h"
 
 namespace outrider {
+namespace {
+
+// What an op that can only add is to add to.
+Matrix base_of(Backend& backend, Output out) {
+  if (!out.accumulate) {
+    OUTRIDER_ASSERT(out.matrix.stride == out.matrix.cols);
+    backend.zero(out.matrix.data, sizeof(float) * out.matrix.rows * out.matrix.cols);
+  }
+  return out.matrix;
+}
+
+}  // namespace
 
 Mixture::Mixture(const Binder& binder, const MixtureSettings& settings, std::optional<Mlp> shared,
                  Linear shared_gate)
@@ -24,38 +37,46 @@ void Mixture::bind_experts(const Binder& binder, const MixtureSettings& settings
   const int width = settings.expert.width;
   const int inner = settings.expert.inner;
   const double read_share = static_cast<double>(chosen_) / count;
-  const auto stack = [&](std::string_view name, int rows, int cols, bool bare) {
-    return binder.module(
-        {std::string(name), rows, cols, count, bare, fmt::format("for {} experts", count)});
+  const Extent extent{inner, settings.expert.inner_key, "channels of an expert"};
+  const auto stack = [&](std::string_view name, int rows, int cols, bool bare) -> ModuleRequest {
+    return {std::string(name), rows, cols, count, bare, fmt::format("for {} experts", count)};
   };
-  const auto unstack = [&](Bank& bank, const StoredModule& module, int rows, int first_row = 0) {
-    for (int e = 0; e < count; ++e) {
-      bank.add(binder.take(module, Use::kLayer, {e, rows, {first_row}}, read_share));
-    }
+  const auto add = [&](Bank& bank, const StoredModule& module, int index = 0, int first_row = 0) {
+    const Slice widening{index, inner, {first_row}, false, {.rows = share_}};
+    const Slice narrowing{.index = index, .cut = {.cols = share_}};
+    bank.add(binder.take(module, Use::kLayer, &bank == &downs_ ? narrowing : widening, read_share));
+  };
+  const auto unstack = [&](Bank& bank, const StoredModule& module, int first_row = 0) {
+    for (int e = 0; e < count; ++e) add(bank, module, e, first_row);
   };
 
   constexpr std::string_view kFused = "experts.gate_up_proj";
   const bool numbered = binder.stores("experts.0");
   if (!numbered &&
       (binder.stores(kFused) || binder.lists(kFused) || binder.stores("experts.down_proj"))) {
-    const StoredModule fused = stack(kFused, 2 * inner, width, true);
-    unstack(gates_, fused, inner);
-    unstack(ups_, fused, inner, inner);
-    unstack(downs_, stack("experts.down_proj", width, inner, true), width);
+    const ModuleRequest downs = stack("experts.down_proj", width, inner, true);
+    share_ = binder.divide({extent}, {downs});
+    const StoredModule fused = binder.module(stack(kFused, 2 * inner, width, true));
+    unstack(gates_, fused);
+    unstack(ups_, fused, inner);
+    unstack(downs_, binder.module(downs));
   } else if (!numbered && settings.stacks_apart) {
-    unstack(gates_, stack(names.gate, inner, width, false), inner);
-    unstack(ups_, stack(names.up, inner, width, false), inner);
-    unstack(downs_, stack(names.down, width, inner, false), width);
+    const ModuleRequest downs = stack(names.down, width, inner, false);
+    share_ = binder.divide({extent}, {downs});
+    unstack(gates_, binder.module(stack(names.gate, inner, width, false)));
+    unstack(ups_, binder.module(stack(names.up, inner, width, false)));
+    unstack(downs_, binder.module(downs));
   } else {
+    const auto name = [](int e, std::string_view part) {
+      return fmt::format("experts.{}.{}", e, part);
+    };
+    std::vector<ModuleRequest> downs;
+    for (int e = 0; e < count; ++e) downs.push_back({name(e, names.down), width, inner});
+    share_ = binder.divide({extent}, downs);
     for (int e = 0; e < count; ++e) {
-      const Binder expert = binder.under("experts", e);
-      const auto matrix = [&](std::string_view name, int rows, int cols) {
-        return expert.take(expert.module({std::string(name), rows, cols}), Use::kLayer, {},
-                           read_share);
-      };
-      gates_.add(matrix(names.gate, inner, width));
-      ups_.add(matrix(names.up, inner, width));
-      downs_.add(matrix(names.down, width, inner));
+      add(gates_, binder.module({name(e, names.gate), inner, width}));
+      add(ups_, binder.module({name(e, names.up), inner, width}));
+      add(downs_, binder.module(downs[e]));
     }
   }
 }
@@ -68,29 +89,40 @@ std::span<const Weight* const> Mixture::Bank::weights() const {
 }
 
 void Mixture::forward(const Pass& pass, Matrix in, Output out) const {
+  // Blocks may let the ranks divide only one of the two kinds. Otherwise one sum serves both.
+  const bool apart = shared_ && shared_->share().is_whole() != share_.is_whole();
+  if (apart) {
+    sum_over_ranks(pass.scratch(), shared_->share(), out,
+                   [&](Output term) { write_shared(pass, in, term); });
+    out.accumulate = true;
+  }
+  sum_over_ranks(pass.scratch(), share_, out, [&](Output term) {
+    if (shared_ && !apart) {
+      write_shared(pass, in, term);
+      term.accumulate = true;
+    }
+    add_routed(pass, in, term);
+  });
+}
+
+void Mixture::write_shared(const Pass& pass, Matrix in, Output out) const {
+  if (!shared_gate_) return shared_->write_term(pass, in, out);
+  Backend& backend = pass.backend();
+  const Matrix result = pass.take(in.cols);
+  shared_->write_term(pass, in, {result});
+  backend.multiply(result, shared_gate_.apply(pass.scratch(), in), Gate::kSigmoid);
+  backend.add(base_of(backend, out), result, 1);
+}
+
+void Mixture::add_routed(const Pass& pass, Matrix in, Output out) const {
+  Backend& backend = pass.backend();
   const Indices chosen = pass.scratch().take<std::int32_t>(in.rows, chosen_);
   const Matrix weights = pass.take(chosen_);
   Routing routing = routing_;
   routing.bias = bias_.data();
-  pass.backend().route(router_.apply(pass.scratch(), in), routing, chosen, weights);
-  write_shared(pass, in, out);
-  pass.backend().experts({gates_.weights(), ups_.weights(), downs_.weights(), activation_}, in,
-                         chosen, weights, out.matrix);
-}
-
-// Leaves in `out` what the routed experts are then added to.
-void Mixture::write_shared(const Pass& pass, Matrix in, Output out) const {
-  if (shared_ && !shared_gate_) return shared_->forward(pass, in, out);
-  Backend& backend = pass.backend();
-  if (!out.accumulate) {
-    OUTRIDER_ASSERT(out.matrix.stride == out.matrix.cols);
-    backend.zero(out.matrix.data, sizeof(float) * out.matrix.rows * out.matrix.cols);
-  }
-  if (!shared_) return;
-  const Matrix result = pass.take(in.cols);
-  shared_->forward(pass, in, {result});
-  backend.multiply(result, shared_gate_.apply(pass.scratch(), in), Gate::kSigmoid);
-  backend.add(out.matrix, result, 1);
+  backend.route(router_.apply(pass.scratch(), in), routing, chosen, weights);
+  backend.experts({gates_.weights(), ups_.weights(), downs_.weights(), activation_}, in, chosen,
+                  weights, base_of(backend, out));
 }
 
 }  // namespace outrider

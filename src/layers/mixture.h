@@ -22,7 +22,8 @@ struct MixtureSettings {
 };
 
 // A mixture of experts with the router `gate`. The experts are numbered (experts.N.gate_proj) or
-// stacked (experts.gate_up_proj), as the tensors of this layer say.
+// stacked (experts.gate_up_proj), as the tensors of this layer say. Ranks divide the width of every
+// expert, so that they have equal work whichever are chosen.
 class Mixture final : public Sublayer {
  public:
   // Every token also passes the shared expert, scaled by the sigmoid of `shared_gate` if given.
@@ -44,8 +45,11 @@ class Mixture final : public Sublayer {
   };
 
   void bind_experts(const Binder& binder, const MixtureSettings& settings);
+  // Both give this rank's term.
   void write_shared(const Pass& pass, Matrix in, Output out) const;
+  void add_routed(const Pass& pass, Matrix in, Output out) const;
 
+  Share share_;  // of the routed experts
   Linear router_;
   FloatsHandle bias_;
   Routing routing_;

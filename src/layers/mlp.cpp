@@ -1,14 +1,30 @@
 #include "layers/mlp.h"
 
+#include "layers/sharing.h"
+
 namespace outrider {
 
-Mlp::Mlp(const Binder& binder, const MlpSettings& settings)
-    : gate_(binder, settings.names.gate, settings.inner, settings.width, settings.biased),
-      up_(binder, settings.names.up, settings.inner, settings.width, settings.biased),
-      down_(binder, settings.names.down, settings.width, settings.inner, settings.biased),
-      activation_(settings.activation) {}
+MlpSettings read_mlp(const Config& config, std::string_view key, int width, MlpNames names) {
+  return {
+      .width = width, .inner = config.size(key), .names = names, .inner_key = config.path_of(key)};
+}
+
+Mlp::Mlp(const Binder& binder, const MlpSettings& settings) : activation_(settings.activation) {
+  const MlpNames& names = settings.names;
+  const int width = settings.width;
+  const int inner = settings.inner;
+  share_ = binder.divide({{inner, settings.inner_key, "channels of an MLP"}},
+                         {{std::string(names.down), width, inner}});
+  gate_ = Linear(binder, names.gate, inner, width, settings.biased, Use::kLayer, {.rows = share_});
+  up_ = Linear(binder, names.up, inner, width, settings.biased, Use::kLayer, {.rows = share_});
+  down_ = Linear(binder, names.down, width, inner, settings.biased, Use::kLayer, {.cols = share_});
+}
 
 void Mlp::forward(const Pass& pass, Matrix in, Output out) const {
+  sum_over_ranks(pass.scratch(), share_, out, [&](Output term) { write_term(pass, in, term); });
+}
+
+void Mlp::write_term(const Pass& pass, Matrix in, Output out) const {
   const Matrix gate = pass.take(gate_.rows());
   const Matrix up = pass.take(up_.rows());
   project(pass.backend(), {gate_.projection(in, {gate}), up_.projection(in, {up})});

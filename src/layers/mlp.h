@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "layers/layer.h"
@@ -18,7 +19,11 @@ struct MlpSettings {
   Activation activation;
   bool biased = false;
   MlpNames names;
+  std::string inner_key;  // of the config
 };
+
+// With the inner width that `key` gives.
+MlpSettings read_mlp(const Config& config, std::string_view key, int width, MlpNames names = {});
 
 // down(silu(gate x) * up x).
 class Mlp final : public Sublayer {
@@ -26,7 +31,12 @@ class Mlp final : public Sublayer {
   Mlp(const Binder& binder, const MlpSettings& settings);
   void forward(const Pass& pass, Matrix in, Output out) const override;
 
+  // For a caller that has more to add to the sum over the ranks.
+  const Share& share() const { return share_; }
+  void write_term(const Pass& pass, Matrix in, Output out) const;
+
  private:
+  Share share_;
   Linear gate_;
   Linear up_;
   Linear down_;

@@ -35,13 +35,14 @@ Settings read_settings(const Config& config) {
   const int width = config.size("hidden_size");
   const int depth = config.count("num_hidden_layers");
   const NormStyle norm{static_cast<float>(config.positive("rms_norm_eps", 1e-5))};
-  LatentSettings attention = read_latent_sizes(
-      config, width, read_parts_per_layer(config, "num_attention_heads", depth), norm);
+  LatentSettings attention =
+      read_latent_sizes(config, width, "num_attention_heads",
+                        read_parts_per_layer(config, "num_attention_heads", depth), norm);
   attention.indexer = read_indexer(config);
+  MlpSettings expert = read_mlp(config, "moe_intermediate_size", width);
+  expert.activation.limit = static_cast<float>(config.positive("swiglu_limit", 10));
   const MixtureSettings experts{
-      .expert = {width,
-                 config.size("moe_intermediate_size"),
-                 {static_cast<float>(config.positive("swiglu_limit", 10))}},
+      .expert = expert,
       .counts = read_expert_counts(config, "n_routed_experts", "num_experts_per_tok", depth),
       .routing = {.sigmoid = true,
                   .scale = static_cast<float>(config.positive("routed_scaling_factor", 2.5))},
@@ -69,6 +70,8 @@ DeltaNetSettings read_kda(const Config& config, const Settings& settings) {
     return nested.has(key) ? nested.count(key) : config.count(flat_key, usual);
   };
   const int heads = count("num_heads", "linear_num_heads", 64);
+  const std::string heads_key =
+      nested.has("num_heads") ? nested.path_of("num_heads") : config.path_of("linear_num_heads");
   const int width = count("head_dim", "linear_head_dim", 128);
   const bool is_nested = nested.has("gate_lower_bound");
   const Config& holder = is_nested ? nested : config;
@@ -83,7 +86,9 @@ DeltaNetSettings read_kda(const Config& config, const Settings& settings) {
           .taps = count("short_conv_kernel_size", "linear_conv_kernel_dim", 4),
           .norm_epsilon = settings.norm.epsilon,
           .output_gate = Gate::kSigmoid,
-          .channel_decay_bound = static_cast<float>(bound)};
+          .channel_decay_bound = static_cast<float>(bound),
+          .key_heads_key = heads_key,
+          .value_heads_key = heads_key};
 }
 
 HyperConnectionSettings read_streams(const Config& config, const Settings& settings) {
@@ -124,8 +129,8 @@ TargetParts build_glm5_next(const Blueprint& root) {
   refuse_variants(config, settings.depth);
   const DeltaNetSettings kda = read_kda(config, settings);
   const HyperConnectionSettings streams = read_streams(config, settings);
-  const MlpSettings mlp{settings.width, config.size("intermediate_size"),
-                        settings.experts.expert.activation};
+  MlpSettings mlp = read_mlp(config, "intermediate_size", settings.width);
+  mlp.activation = settings.experts.expert.activation;
   const LayerLists lists(config, settings.depth);
   const std::vector<bool> linear =
       lists.choices("layer_types", {"linear_attention"},

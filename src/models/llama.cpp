@@ -40,9 +40,8 @@ TargetParts build_llama(const Blueprint& root) {
       .qkv_bias = qwen2 || attention_bias,
       .output_bias = !qwen2 && attention_bias,
       .head_norm = qwen3 || moe ? std::optional(norm) : std::nullopt};
-  const MlpSettings mlp{.width = parts.width,
-                        .inner = config.size("intermediate_size"),
-                        .biased = config.flag("mlp_bias").value_or(false)};
+  MlpSettings mlp = read_mlp(config, "intermediate_size", parts.width);
+  mlp.biased = config.flag("mlp_bias").value_or(false);
   require_silu(config);
   require_flag(config, "use_sliding_window", false);
   const auto experts = moe ? read_experts(config, parts.width, depth)

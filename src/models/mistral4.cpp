@@ -112,19 +112,19 @@ Stack bind_stack(const Blueprint& model) {
   const int depth =
       config.count(config.has(kHuggingFace.depth) ? kHuggingFace.depth : dialect.depth);
   const NormStyle norm{static_cast<float>(config.positive(dialect.epsilon, 1e-6))};
-  LatentSettings attention =
-      read_latent_sizes(config, width, read_parts_per_layer(config, dialect.heads, depth), norm);
+  LatentSettings attention = read_latent_sizes(
+      config, width, dialect.heads, read_parts_per_layer(config, dialect.heads, depth), norm);
   attention.rotary_width = config.count("qk_rope_head_dim");
   attention.names = dialect.latent;
   (native ? read_native_positions : read_hugging_face_positions)(config, attention);
 
   const int dense_layers = moe.empty() ? depth : moe.integer("first_k_dense_replace").value_or(0);
-  MlpSettings dense{.width = width, .names = dialect.mlp};
-  MixtureSettings experts{.expert = dense};
+  MlpSettings dense{};
+  MixtureSettings experts{};
   std::optional<MlpSettings> shared;
-  if (dense_layers > 0) dense.inner = config.size(dialect.dense_width);
+  if (dense_layers > 0) dense = read_mlp(config, dialect.dense_width, width, dialect.mlp);
   if (!moe.empty()) {
-    experts.expert.inner = moe.size(dialect.expert_width);
+    experts.expert = read_mlp(moe, dialect.expert_width, width, dialect.mlp);
     experts.counts = read_expert_counts(moe, dialect.experts, "num_experts_per_tok", depth);
     experts.routing.scale = static_cast<float>(moe.positive(dialect.routed_scale, 1));
     shared = read_shared_experts(moe, dialect.shared_experts, experts.expert);

@@ -59,7 +59,7 @@ TargetParts build_muse_glimmer(const Blueprint& root) {
   const NormStyle before{static_cast<float>(config.positive("rms_norm_eps", 1e-5)), true};
   const NormStyle after{static_cast<float>(config.positive("post_norm_eps", 1e-8)), true};
   const std::vector<AttentionSettings> attention = read_attention(config, width, before);
-  const MlpSettings mlp{width, config.size("intermediate_size")};
+  const MlpSettings mlp = read_mlp(config, "intermediate_size", width);
   require_silu(config, "hidden_activation");
   parts.logit_scale = static_cast<float>(config.positive("output_multiplier", 0.19611613513818404));
   parts.logit_cap = static_cast<float>(config.positive("final_logit_softcapping", 20));

@@ -34,8 +34,8 @@ Settings read_settings(const Config& root) {
                         .rope = read_rope(config, {.fraction = 0.25}),
                         .head_norm = norm,
                         .gate = OutputGate::kInQueries},
-          .mlp = {width, config.size(has_experts ? "shared_expert_intermediate_size"
-                                                 : "intermediate_size")},
+          .mlp = read_mlp(
+              config, has_experts ? "shared_expert_intermediate_size" : "intermediate_size", width),
           .experts =
               has_experts ? std::optional(read_qwen_experts(config, width, depth)) : std::nullopt};
 }
@@ -43,14 +43,16 @@ Settings read_settings(const Config& root) {
 DeltaNetSettings read_delta_net(const Config& config, const Settings& settings) {
   const std::string gate = config.text("output_gate_type").value_or("silu");
   config.refuse_if(gate != "silu" && gate != "swish" && gate != "sigmoid", "output_gate_type");
-  const DeltaNetSettings net{.hidden = settings.width,
-                             .key_heads = config.count("linear_num_key_heads", 16),
-                             .value_heads = config.count("linear_num_value_heads", 32),
-                             .key_width = config.count("linear_key_head_dim", 128),
-                             .value_width = config.count("linear_value_head_dim", 128),
-                             .taps = config.count("linear_conv_kernel_dim", 4),
-                             .norm_epsilon = settings.norm.epsilon,
-                             .output_gate = gate == "sigmoid" ? Gate::kSigmoid : Gate::kSilu};
+  DeltaNetSettings net{.hidden = settings.width,
+                       .key_heads = config.count("linear_num_key_heads", 16),
+                       .value_heads = config.count("linear_num_value_heads", 32),
+                       .key_width = config.count("linear_key_head_dim", 128),
+                       .value_width = config.count("linear_value_head_dim", 128),
+                       .taps = config.count("linear_conv_kernel_dim", 4),
+                       .norm_epsilon = settings.norm.epsilon,
+                       .output_gate = gate == "sigmoid" ? Gate::kSigmoid : Gate::kSilu,
+                       .key_heads_key = config.path_of("linear_num_key_heads"),
+                       .value_heads_key = config.path_of("linear_num_value_heads")};
   check_grouping(config, "linear_num_key_heads", {net.value_heads, net.key_heads});
   return net;
 }

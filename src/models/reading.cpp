@@ -56,7 +56,7 @@ ExpertCounts read_expert_counts(const Config& config, std::string_view total_key
 
 MixtureSettings read_qwen_experts(const Config& config, int width, int layers) {
   const bool resaved = config.has("num_local_experts") && !config.has("num_experts");
-  return {.expert = {width, config.size("moe_intermediate_size")},
+  return {.expert = read_mlp(config, "moe_intermediate_size", width),
           .counts = read_expert_counts(config, resaved ? "num_local_experts" : "num_experts",
                                        "num_experts_per_tok", layers)};
 }
@@ -163,7 +163,7 @@ Predictor bind_appended_join(const Binder& binder, int width, NormStyle norm) {
 
 MatrixHandle bind_table_if_stored(const Binder& binder, std::string_view name, int vocabulary,
                                   int width, Use use) {
-  return binder.stores(name) ? binder.matrix(name, vocabulary, width, use) : MatrixHandle();
+  return binder.stores(name) ? binder.table(name, vocabulary, width, use) : MatrixHandle();
 }
 
 }  // namespace outrider

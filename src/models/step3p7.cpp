@@ -57,8 +57,9 @@ std::optional<std::vector<int>> read_expert_layers(const Config& config) {
 }
 
 Heads read_step_heads(const Config& config) {
-  const Heads heads{config.count("num_attention_heads"), config.count("num_attention_groups"),
-                    config.count("head_dim")};
+  Heads heads{config.count("num_attention_heads"), config.count("num_attention_groups"),
+              config.count("head_dim"), config.path_of("num_attention_heads"),
+              config.path_of("num_attention_groups")};
   check_grouping(config, "num_attention_groups", heads);
   return heads;
 }
@@ -103,10 +104,10 @@ std::vector<LayerSettings> read_layers(const Config& config, int mtp_layers) {
 
   const AttentionSettings full_attention = read_attention(config, kFull);
   const AttentionSettings sliding_attention = read_attention(config, kSliding);
-  const int dense_width = config.size("intermediate_size");
-  const int shared_width = config.size("share_expert_dim");
+  const MlpSettings dense = read_mlp(config, "intermediate_size", width);
+  const MlpSettings shared = read_mlp(config, "share_expert_dim", width);
   const MixtureSettings experts{
-      .expert = {width, config.size("moe_intermediate_size")},
+      .expert = read_mlp(config, "moe_intermediate_size", width),
       .counts = read_expert_counts(config, "moe_num_experts", "moe_top_k", depth),
       .routing = {.sigmoid = true,
                   .scale = static_cast<float>(config.positive("moe_router_scaling_factor", 1))},
@@ -115,11 +116,8 @@ std::vector<LayerSettings> read_layers(const Config& config, int mtp_layers) {
 
   std::vector<LayerSettings> layers;
   for (int i = 0; i < depth + mtp_layers; ++i) {
-    const Activation shared_activation{static_cast<float>(shared_limits[i]), true};
-    LayerSettings layer{full[i] ? full_attention : sliding_attention,
-                        {width, dense_width, shared_activation},
-                        {width, shared_width, shared_activation},
-                        experts};
+    LayerSettings layer{full[i] ? full_attention : sliding_attention, dense, shared, experts};
+    layer.dense.activation = layer.shared.activation = {static_cast<float>(shared_limits[i]), true};
     layer.attention.rope->theta = thetas[i];
     layer.attention.rope->fraction = fractions[i];
     layer.experts.expert.activation = {static_cast<float>(limits[i]), true};
@@ -156,7 +154,7 @@ Predictor build_mtp_layer(const Blueprint& layer, int index, int layers) {
   predictor.output_norm = RmsNorm(head, "norm", width, read_norm(config));
   predictor.embedding =
       bind_table_if_stored(binder, "embed_tokens", vocabulary, width, Use::kLookup);
-  predictor.head = head.matrix("output", vocabulary, width, Use::kHead);
+  predictor.head = head.table("output", vocabulary, width, Use::kHead);
   return predictor;
 }
 

@@ -2,14 +2,16 @@
 
 #include <algorithm>
 
+#include "layers/sharing.h"
+
 namespace outrider {
 
 void TargetParts::bind_tables(const Binder& embedding_binder, std::string_view embedding_name,
                               const Binder& head_binder, std::string_view head_name, bool tied) {
   embedding =
-      embedding_binder.matrix(embedding_name, vocabulary, width, tied ? Use::kHead : Use::kLookup);
+      embedding_binder.table(embedding_name, vocabulary, width, tied ? Use::kHead : Use::kLookup);
   if (tied) head_binder.skip(head_name);
-  head = tied ? embedding : head_binder.matrix(head_name, vocabulary, width, Use::kHead);
+  head = tied ? embedding : head_binder.table(head_name, vocabulary, width, Use::kHead);
 }
 
 int read_max_context(const Config& config) {
@@ -40,7 +42,7 @@ Target::Result Target::forward(const Pass& pass, std::span<const Tap> taps) cons
 
   const Matrix stream = pass.take(parts_.streams * parts_.width);
   const Matrix first = stream.columns(0, parts_.width);
-  backend.embed(parts_.embedding.weight(), pass.tokens(), first);
+  embed(pass, parts_.embedding, first);
   parts_.embedding_norm.apply(backend, first, first);
   for (int i = 1; i < parts_.streams; ++i) {
     backend.assign(stream.columns(i * parts_.width, parts_.width), first);

@@ -136,3 +136,15 @@ def test_qwen3_5s_configs_use_their_mtp_unasked(outrider, published, size, billi
     report = check(outrider, published / f"Qwen--Qwen3.5-{size}", "--load-format", "dummy")
     assert report["drafter"]["method"] == "mtp"
     assert report["target"]["weight_bytes"] == pytest.approx(2e9 * billions, rel=0.02)
+
+
+@pytest.mark.parametrize("name", [MUSE, STEP, GLM, MISTRAL])
+def test_published_models_divide_by_two_four_and_eight(outrider, published, stand_in, name):
+    model = [published / name, "--load-format", "dummy"] if name == MISTRAL else [stand_in(name)]
+    for ranks in (2, 4, 8):
+        report = check(outrider, *model, "-tp", ranks)
+        share = report["per_rank"]["target_weight_bytes"] / report["target"]["weight_bytes"]
+        assert 1 / ranks <= share < 1 / ranks + 0.01
+    errors = errors_in(check(outrider, *model, "-tp", 3, status=1))
+    assert any(error["subject"].endswith("_heads") for error in errors)
+    assert all("--tensor-parallel-size 1, 2, 4, 8" in error["fix"] for error in errors)

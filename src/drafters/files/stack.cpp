@@ -55,10 +55,10 @@ Heads confirm_heads(const Config& config, const Binder& attention, Heads heads) 
                                    stored_extent(attention, "o_proj", 1), width);
   // The fault may be the heads' width, and then it shows in the keys too.
   if (queries != heads.queries) return {};
-  return {queries,
-          confirm_size({config, "num_key_value_heads", heads.keys}, rows("k_proj"), rows("v_proj"),
-                       width),
-          width};
+  heads.keys = confirm_size({config, "num_key_value_heads", heads.keys}, rows("k_proj"),
+                            rows("v_proj"), width);
+  heads.width = width;
+  return heads;
 }
 
 // A few missing biases are their own faults, and all four the key's.
@@ -98,7 +98,8 @@ StackSettings read_stack(const Config& config, const Binder& binder, StackStyle 
                         .output_bias = biased,
                         .head_norm = style.head_norms ? std::optional(norm) : std::nullopt},
           .mlp = {.width = width,
-                  .inner = confirmed("intermediate_size", "mlp.gate_proj", "mlp.up_proj")},
+                  .inner = confirmed("intermediate_size", "mlp.gate_proj", "mlp.up_proj"),
+                  .inner_key = config.path_of("intermediate_size")},
           .windows = read_windows(config, binder, style)};
 }
 

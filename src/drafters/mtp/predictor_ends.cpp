@@ -1,5 +1,7 @@
 #include "drafters/mtp/predictor_ends.h"
 
+#include "layers/sharing.h"
+
 namespace outrider {
 
 PredictorEnds::PredictorEnds(const Pairing& pairing, const Predictor& predictor)
@@ -19,7 +21,7 @@ Matrix PredictorEnds::join(const Pass& pass, Matrix states, int blank_position) 
   const Scratch::Scope scope(pass.scratch());
   const Matrix joined = pass.take(2 * width());
   const Matrix embedded = joined.columns(0, width());
-  backend.embed(embedding_.weight(), pass.tokens(), embedded);
+  embed(pass, embedding_, embedded);
   for (int r = 0; r < pass.rows(); ++r) {
     if (pass.step().rows()[r].position != blank_position) continue;
     backend.zero(embedded.row(r), sizeof(float) * width());
