@@ -13,7 +13,7 @@ SOURCES = $(shell find . -path ./build -prune -o -path ./.git -prune -o -type f 
 CXX_FILES = $(filter %.cpp %.h %.cu %.cuh,$(SOURCES))
 SHELL_FILES = $(filter %.sh,$(SOURCES)) .ci/run
 
-.PHONY: outrider demo test test-aarch64 cross-build lint format clean help
+.PHONY: outrider demo test test-aarch64 cross-build gpu-checks lint format clean help
 .NOTPARALLEL:
 
 outrider: ## Build the program, build/release/outrider (the default)
@@ -38,6 +38,12 @@ test-aarch64: ## Cross-compile the CPU back end, and test its NEON kernels under
 cross-build: ## Cross-compile the whole program for aarch64, and try each family under qemu-user
 	scripts/setup.sh cross
 	scripts/cross-build.sh --parallel $(JOBS)
+
+gpu-checks: ## Pack every check that needs a GPU into build/release/gpu-checks.tar.gz
+	scripts/setup.sh test
+	cmake --preset $(PRESET) --log-level=WARNING
+	cmake --build --preset $(PRESET) --parallel $(JOBS) --target outrider cuda_test cuda_matmul_benchmark
+	scripts/gpu-bundle.sh $(BUILD)
 
 lint: ## Run the format checks, linters and type checker
 	scripts/setup.sh lint

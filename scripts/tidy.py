@@ -74,7 +74,7 @@ def main() -> int:
     compilations = [
         compilation
         for compilation in map(Compilation.from_entry, entries)
-        if compilation.source.suffix == ".cpp"
+        if compilation.source.suffix in (".cpp", ".cu")
         and any(compilation.source.resolve().is_relative_to(p.resolve()) for p in options.paths)
     ]
     version = subprocess.run([CLANG_TIDY, "--version"], capture_output=True, check=True).stdout

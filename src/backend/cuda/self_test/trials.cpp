@@ -32,6 +32,14 @@ void replay_graph(Rig& rig) {
   }
 }
 
+void norm(Rig& rig) {
+  for (const int width : {kCols, 2048}) {
+    const Matrix x = rig.matrix(2, width);
+    rig->norm(x, {width, 1e-5F, rig.vector(width)}, x);
+    rig.keep(x);
+  }
+}
+
 void route(Rig& rig) {
   const Indices chosen = rig.indices(kRows, 4);
   const Matrix weights = rig.matrix(kRows, 4);
@@ -52,8 +60,7 @@ std::vector<Trial> row_trials() {
       on_matrix("activate", [=](Rig& rig, Matrix x) { rig->activate(x, like(rig, x), {}, x); }),
       on_matrix("multiply",
                 [](Rig& rig, Matrix x) { rig->multiply(x, rig.matrix(kRows, 4), Gate::kSilu); }),
-      on_matrix("norm",
-                [](Rig& rig, Matrix x) { rig->norm(x, {kCols, 1e-5F, rig.vector(kCols)}, x); }),
+      {"norm", norm},
       on_matrix("copy_rows",
                 [](Rig& rig, Matrix x) {
                   rig->copy_rows(rig.put(std::vector{RowCopy{x.row(0), x.row(2)}}), kCols);

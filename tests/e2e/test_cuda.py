@@ -1,0 +1,144 @@
+"""The whole program with the CUDA back end, on the emulator of tests/backend/cuda."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from commands import generate, greedy, run
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# Every family, weight format and kind of drafter. A drafter's case checks its target too.
+CASES = [
+    "glm5_next.mtp",
+    "llama.draft-model",
+    "llama.eagle",
+    "mistral4-nvfp4.eagle",
+    "muse_glimmer.assistant",
+    "quant-fp8-block",
+    "quant-int4-ct",
+    "qwen2",
+    "qwen3.dflash-zlab",
+    "qwen3.dflash2",
+    "qwen3.dspark-rnn",
+    "qwen3.eagle3-specforge",
+    "qwen3.peagle",
+    "qwen3_5.mtp",
+    "qwen3_5_moe",
+    "qwen3_moe",
+    "step3p7.mtp",
+]
+
+
+@pytest.fixture(scope="session")
+def emulated(outrider):
+    path = Path(outrider).with_name("outrider_emulated")
+    if not path.is_file():
+        pytest.skip("outrider_emulated was not built")
+    return str(path)
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """Sets what the emulated GPU is like."""
+
+    def describe(**settings):
+        for name, value in settings.items():
+            monkeypatch.setenv(f"OUTRIDER_EMULATED_{name.upper()}", str(value))
+
+    return describe
+
+
+def findings(program, *arguments, status=0):
+    report = json.loads(run(program, "check", *arguments, "--json", status=status).stdout)
+    return {finding["subject"]: finding for finding in report["findings"]}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_conformance(emulated, conformance, case):
+    flags = "--flags=--device cuda"
+    run(sys.executable, conformance / "run.py", shlex.quote(emulated), case, flags)
+
+
+def test_auto_takes_the_gpu_and_cpu_leaves_it(emulated, checkpoints, gpu):
+    arguments = ["generate", checkpoints / "llama", "--input", "-", "--json"]
+    request = json.dumps(greedy([1, 2, 3], 2))
+    gpu(unified=1)
+    assert "on cuda (emulated GPU" in run(emulated, *arguments, stdin=request).stderr
+    assert "on cpu" in run(emulated, *arguments, "--device", "cpu", stdin=request).stderr
+
+
+def test_without_a_gpu_auto_is_silent_and_cuda_is_an_error(emulated, checkpoints, gpu):
+    gpu(gpus=0)
+    assert "--device" not in findings(emulated, checkpoints / "llama")
+    found = findings(emulated, checkpoints / "llama", "--device", "cuda", status=1)
+    assert "no GPU" in found["--device"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "flags", "subject", "words"),
+    [
+        ({"capability": 75}, [], "--device", "sm_80 or later"),
+        ({"mebibytes": 1000}, [], "memory", "has free only"),
+        ({"mebibytes": 0}, [], "--device", "out of memory"),
+        ({}, ["--gpu-memory-utilization", 0.1], "--gpu-memory-utilization", "may use"),
+        ({}, ["-tp", 2], "--tensor-parallel-size", "1 GPU"),
+    ],
+)
+def test_a_gpu_that_will_not_do(emulated, checkpoints, gpu, settings, flags, subject, words):
+    gpu(**settings)
+    arguments = [checkpoints / "llama", *flags]
+    warning = findings(emulated, *arguments)[subject]
+    assert warning["severity"] == "warning"
+    assert words in warning["message"] and "runs on the CPU" in warning["message"]
+    error = findings(emulated, *arguments, "--device", "cuda", status=1)[subject]
+    assert words in error["message"] and "--device cpu" in error["fix"]
+
+
+def test_caches_must_fit_the_gpu(emulated, checkpoints):
+    found = findings(emulated, checkpoints / "llama", "--kv-cache-memory", "7G", status=1)
+    assert "free beside the weights" in found["--kv-cache-memory"]["message"]
+
+
+def test_unified_memory_is_sized_from_the_host(emulated, checkpoints, gpu):
+    gpu(mebibytes=16, unified=1)  # all that CUDA would call free beside a full page cache
+    assert "memory" not in findings(emulated, checkpoints / "llama", "--device", "cuda")
+
+
+def test_a_broken_kernel_stops_the_start(emulated, checkpoints, gpu):
+    gpu(fault="norm")
+    done = run(emulated, "generate", checkpoints / "llama", "--input", "-", stdin="{}", status=1)
+    assert "kernel 'norm'" in done.stderr and "--device cpu" in done.stderr
+
+
+def test_graphs_and_the_size_of_the_gpu_change_no_bit(emulated, checkpoints, gpu, monkeypatch):
+    def tokens_and_logprobs():
+        requests = [greedy([5, 6, 7], 8, logprobs=0)]
+        (reply,) = generate(emulated, checkpoints / "qwen3", requests, "--drafter", "none")
+        return reply["token_ids"], reply["token_logprobs"]
+
+    expected = tokens_and_logprobs()
+    gpu(sms=132)
+    monkeypatch.setenv("OUTRIDER_CUDA_DISABLE", "graphs,pool")
+    assert tokens_and_logprobs() == expected
+
+
+def test_the_hardware_checks_run_and_report(emulated, conformance, tmp_path):
+    def checks(*arguments, **env):
+        command = [sys.executable, "-m", "gpu_checks", "--out", tmp_path, "--program", emulated]
+        command += ["--conformance", conformance, "--jobs", "1", *arguments]
+        env = os.environ | {"PYTHONPATH": str(ROOT / "scripts")} | env
+        done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+        results = json.loads((tmp_path / "results.json").read_text())
+        return done.returncode, {result["name"]: result["status"] for result in results}
+
+    status, results = checks("--only", "bits", "goals", "--cases", "qwen3_5.mtp")
+    assert (status, results["bits qwen3_5.mtp"], results["Qwen3-8B"]) == (0, "ok", "skipped")
+    status, results = checks(
+        "--only", "conformance", "--cases", "llama", OUTRIDER_EMULATED_FAULT="add"
+    )
+    assert (status, results["conformance llama"]) == (1, "FAILED")
