@@ -64,7 +64,8 @@ void Progress::skip(std::int64_t count) {
 
 std::string Progress::amount(double count) const {
   if (unit_.empty()) return format_bytes(static_cast<std::uint64_t>(count));
-  return fmt::format("{:.{}f} {}", count, count < 10 ? 1 : 0, unit_);
+  return count < 10 ? fmt::format("{:.2g} {}", count, unit_)
+                    : fmt::format("{:.0f} {}", count, unit_);
 }
 
 void Progress::show(double now) const {

@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 
 outrider_library(cli
-  USES backend_cpu backend_cuda drafters engine models ranks request server
+  USES backend_cpu backend_cuda compare drafters engine models ranks report request server
   PRIVATE CLI11::CLI11)
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS OUTRIDER_VERSION="${PROJECT_VERSION}")

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "cli/argument_parser.h"
+#include "cli/compare/flags.h"
 #include "cli/engine_flags.h"
 #include "cli/flag_values.h"
 #include "cli/vllm_arguments.h"
@@ -22,10 +23,19 @@ void declare_json(const FlagGroup& flags, CommandLine& line) {
 
 void declare_input(const FlagGroup& flags, CommandLine& line) {
   flags.value("--input", "FILE",
-              "One OpenAI completion or chat request per line; - is standard input",
+              "Prompts: OpenAI requests as JSON lines, turns, ShareGPT, a JSON array or plain "
+              "text; - is standard input",
               [&](Text path) {
                 if (path.empty()) fail<UsageError>("the file's name is empty");
                 line.input = path;
+              });
+}
+
+void declare_report(const FlagGroup& flags, CommandLine& line) {
+  flags.value("--report", "FILE.html", "Also write one self-contained page, with plots",
+              [&](Text path) {
+                if (path.empty()) fail<UsageError>("the file's name is empty");
+                line.report = path;
               });
 }
 
@@ -109,6 +119,7 @@ void declare_bench(const FlagGroup& flags, CommandLine& line) {
   BenchFlags& bench = line.bench;
   declare_input(flags, line);
   declare_json(flags, line);
+  declare_report(flags, line);
   flags.value("--parts", "NAME,...",
               "What to measure: plain, speculative, prefill, rows and bandwidth (all of them)",
               [&](Text list) { bench.parts = read_parts(list); });
@@ -126,6 +137,16 @@ void declare_bench(const FlagGroup& flags, CommandLine& line) {
               [&](Text n) { bench.context = read_count(n); });
   flags.value("--repeats", "N", "Timings of prefill and rows to take the median of (3)",
               [&](Text n) { bench.repeats = read_count(n, 1, 1000); });
+  declare_request(flags.under("Sampling (these override --input)"), line.request);
+}
+
+void declare_compare(const FlagGroup& flags, CommandLine& line) {
+  declare_input(flags, line);
+  declare_json(flags, line);
+  declare_report(flags, line);
+  flags.value("--num-prompts", "N", "Use only the first N prompts",
+              [&](Text n) { line.compare.prompt_count = read_count(n); });
+  declare_other_model(flags, line);
   declare_request(flags.under("Sampling (these override --input)"), line.request);
 }
 
@@ -161,11 +182,18 @@ constexpr CommandEntry kCommands[] = {
        declare_json(flags, line);
        declare_server(flags.under("Server"), line.server);
      }},
-    {Command::kBench, "bench", "Measure plain against speculative speed",
+    {Command::kBench, "bench", "Measure plain against speculative speed, or rank several drafters",
      "  outrider bench HuggingFaceTB/SmolLM2-1.7B-Instruct \\\n"
      "      --drafter HuggingFaceTB/SmolLM2-135M-Instruct\n"
+     "  outrider bench ./model --drafter ./eagle3 --drafter ./dflash --input prompts.jsonl\n"
      "  outrider bench Qwen/Qwen3-4B --load-format dummy --parts rows,bandwidth --context 4K",
      declare_bench},
+    {Command::kCompare, "compare",
+     "Measure how far two builds differ, and what that does to a drafter",
+     "  outrider compare ./model-fp8 ./model-nvfp4 --drafter ./eagle --input prompts.jsonl\n"
+     "  outrider compare HuggingFaceTB/SmolLM2-1.7B-Instruct --quantization int4 --report "
+     "int4.html",
+     declare_compare},
 };
 
 void finish_server(CommandLine& line) {
@@ -185,6 +213,10 @@ void report_conflicts(CommandLine& line) {
          "give one of the two");
   forbid(has_input && line.bench.prompt_tokens, "--prompt-tokens",
          "the prompts come from --input already", "give one of the two");
+  forbid(has_input && line.report == line.input, "--report", "would overwrite --input",
+         "give it another name");
+  forbid(!line.bench.contenders.empty() && !line.bench.parts.speculative, "--parts",
+         "ranking drafters needs the speculative part", "add it, or leave --parts out");
   forbid(line.generate.trace && !line.json, "--trace", "is written only as JSON", "add --json");
   forbid(line.generate.raw && line.request.system, "--system", "a raw prompt has no messages",
          "remove --raw or --system");
@@ -214,6 +246,7 @@ CommandLine parse_command_line(std::span<const std::string> arguments) {
   line.help = parsed.help;
   if (parsed.complete) {
     engine_flags.finish();
+    if (line.command == Command::kCompare) settle_other_model(line);
     finish_server(line);
     report_conflicts(line);
   }

@@ -12,5 +12,6 @@ ExitStatus run_chat(const CommandLine& line);
 ExitStatus run_serve(const CommandLine& line);
 ExitStatus run_check(const CommandLine& line);
 ExitStatus run_bench(const CommandLine& line);
+ExitStatus run_compare(const CommandLine& line);
 
 }  // namespace outrider

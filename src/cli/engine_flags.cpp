@@ -1,5 +1,7 @@
 #include "cli/engine_flags.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "cli/flag_values.h"
 #include "cli/ranks/flags.h"
@@ -14,6 +16,26 @@ constexpr int kMaxThreads = 1024;
 constexpr int kMaxSequences = 1 << 16;
 constexpr std::int64_t kMaxBytes = std::int64_t{1} << 50;
 
+// The flags again, as they would be typed.
+std::vector<std::string> spell(const SpeculationFlags& flags) {
+  std::vector<std::string> words = {"--drafter", flags.drafter};
+  if (!flags.config.empty()) words.insert(words.end(), {"--speculative-config", flags.config});
+  if (flags.policy == DraftPolicy::kChain) words.insert(words.end(), {"--draft-policy", "chain"});
+  if (flags.no_suffix_drafts) words.emplace_back("--no-suffix-drafts");
+  for (const SpelledSetting& setting : spell(flags.overrides)) {
+    words.insert(words.end(), {setting.flag, setting.value});
+  }
+  return words;
+}
+
+}  // namespace
+
+Precision read_precision(Text name) {
+  return read_choice<Precision>(name, {{"auto", Precision::kBFloat16},
+                                       {"bfloat16", Precision::kBFloat16},
+                                       {"float32", Precision::kFloat32}});
+}
+
 void read_quantization(Text name, DeploymentOptions& options) {
   options.quantization = read_choice<Quantization>(name, {{"int8", Quantization::kInt8},
                                                           {"int4", Quantization::kInt4},
@@ -25,9 +47,9 @@ void read_quantization(Text name, DeploymentOptions& options) {
   options.claimed_quantization = !is_claim ? "" : name == "modelopt_fp4" ? "modelopt" : name;
 }
 
-}  // namespace
-
 void EngineFlags::declare(const FlagGroup& command) {
+  // What auto drafts depends on timing, so two models' figures could not be compared.
+  if (line_.command == Command::kCompare) speculation_.policy = DraftPolicy::kChain;
   declare_speculation(command.under("Speculation"));
   declare_model(command.under("Model"));
   declare_capacity(command.under("Capacity"));
@@ -42,6 +64,7 @@ void EngineFlags::declare_speculation(const FlagGroup& flags) {
               [&](Text name) {
                 if (name.empty()) fail<UsageError>("the name is empty");
                 speculation_.drafter = name;
+                if (std::ranges::count(drafters_, name) == 0) drafters_.push_back(name);
               });
   flags.value("--speculative-config", "JSON",
               "vLLM's object: method, model, num_speculative_tokens and more. Also -sc, "
@@ -67,16 +90,14 @@ void EngineFlags::declare_model(const FlagGroup& flags) {
   flags.value("--revision", "NAME", "A branch, tag or commit of a Hugging Face model",
               [&](Text name) { options.model.revision = name; });
   flags.value("--dtype", "auto|bfloat16|float32", "The precision of activations and the cache",
-              [&](Text name) {
-                options.precision =
-                    read_choice<Precision>(name, {{"auto", Precision::kBFloat16},
-                                                  {"bfloat16", Precision::kBFloat16},
-                                                  {"float32", Precision::kFloat32}});
-              });
+              [&](Text name) { options.precision = read_precision(name); });
   flags.value("--quantization", "int8|int4",
               "Quantise the target while loading. vLLM's fp8, modelopt and compressed-tensors are "
               "only checked against the files",
-              [&](Text name) { read_quantization(name, options); });
+              [&](Text name) {
+                read_quantization(name, options);
+                line_.compare.quantizations.push_back(name);
+              });
   flags.value("--hf-overrides", "JSON", "Merged into the model's config",
               [&](Text json) { merge_json_object(options.model.config_overrides, json); });
   flags.value("--config-format", "auto|hf|mistral", "Which files to read where both kinds exist",
@@ -170,12 +191,14 @@ void EngineFlags::declare_placement(const FlagGroup& flags) {
   declare_rank_flags(flags, line_);
 }
 
-// With --model, what was read as the model is the prompt.
+// With --model, what was read as the model is the prompt, or the other model.
 void EngineFlags::settle_model_name() {
   std::string& name = line_.deployment.model.name;
   if (!model_flag_.empty()) {
     if (!name.empty() && line_.command == Command::kGenerate && !line_.generate.prompt) {
       line_.generate.prompt = name;
+    } else if (line_.command == Command::kCompare && line_.compare.other_name.empty()) {
+      line_.compare.other_name = name;
     } else if (!name.empty() && name != model_flag_) {
       line_.verdicts.error("", "--model", fmt::format("the model is {} already", name),
                            "name it once");
@@ -188,9 +211,26 @@ void EngineFlags::settle_model_name() {
   }
 }
 
+void EngineFlags::settle_contenders() {
+  for (const std::string& name : drafters_) {
+    speculation_.drafter = name;
+    const SpeculationFlags flags =
+        name == "none" ? SpeculationFlags{.drafter = name} : speculation_;
+    Contender& contender =
+        line_.bench.contenders.emplace_back(Contender{name, spell(flags), line_.deployment});
+    apply_speculation_flags(flags, contender.deployment, contender.verdicts);
+  }
+  speculation_ = {.drafter = "none"};
+}
+
 void EngineFlags::finish() {
   settle_model_name();
   settle_rank_flags(line_);
+  if (line_.command == Command::kBench && drafters_.size() > 1) settle_contenders();
+  if (line_.command == Command::kCompare && drafters_.size() > 1) {
+    line_.verdicts.error("", "--drafter", "compare tries one drafter on both models",
+                         "run it once for each, or rank them with `outrider bench`");
+  }
   apply_speculation_flags(speculation_, line_.deployment, line_.verdicts);
   if (has_dummy_format_ && !line_.deployment.model.config_only) {
     line_.verdicts.error("", "--dummy-format", "applies only to dummy weights",

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "cli/argument_parser.h"
 #include "cli/command_line.h"
@@ -25,12 +26,18 @@ class EngineFlags {
   void declare_text(const FlagGroup& flags);
   void read_load_format(const std::string& format);
   void settle_model_name();
+  void settle_contenders();
 
   CommandLine& line_;
   std::string model_flag_;
   bool has_dummy_format_ = false;
   bool always_on_ = true;  // the target of vLLM's switches for what needs no switch here
   SpeculationFlags speculation_;
+  std::vector<std::string> drafters_;  // each --drafter
 };
+
+// Values of --quantization and --dtype. Each throws a UsageError that lists the choices.
+void read_quantization(const std::string& name, DeploymentOptions& options);
+Precision read_precision(const std::string& name);
 
 }  // namespace outrider

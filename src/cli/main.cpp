@@ -36,6 +36,7 @@ ExitStatus dispatch(const CommandLine& line) {
     case Command::kBench:
       return run_bench(line);
     case Command::kCompare:
+      return run_compare(line);
     case Command::kCheck:
       break;
   }

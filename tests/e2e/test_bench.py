@@ -1,6 +1,7 @@
 """`bench` and the demo. These check what is reported, never how fast."""
 
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -76,6 +77,29 @@ def test_faults_are_named_before_loading(outrider, checkpoints):
     assert "line 2" in bad_line.stderr
     assert "--context" in too_long.stderr
     assert "Loaded" not in bad_line.stderr + too_long.stderr
+
+
+def test_several_drafters_are_ranked_despite_a_faulty_one(outrider, checkpoints, tmp_path):
+    llama = checkpoints / "llama"
+    twin = shutil.copytree(llama, tmp_path / "the model's $twin")
+    broken = shutil.copytree(checkpoints / "llama.eagle", tmp_path / "broken")
+    (broken / "model.safetensors").write_bytes(b"")
+    names = [str(name) for name in (broken, twin, checkpoints / "llama.eagle")]
+    flags = [word for name in names for word in ("--drafter", name)]
+    flags += ["--draft-policy", "chain", "--spec-tokens", 3, "--prompt-tokens", 5, *BRIEF]
+    done = run(outrider, "bench", llama, *flags, "--parts", "plain,speculative", "--json", status=1)
+    figures = json.loads(done.stdout)
+    first, second, faulty = figures["ranking"]
+    assert (faulty["drafter"], faulty.keys()) == (names[0], {"drafter", "error"})
+    assert first["tokens_per_second"] >= second["tokens_per_second"]
+    assert (figures["best_flags"], figures["speedup"]) == (first["flags"], first["speedup"])
+    assert figures["identical"]
+    assert done.stderr.count("Loaded") == 1
+    for entry in first, second:
+        own = [*shlex.split(entry["flags"]), "--prompt-tokens", 5, *BRIEF]
+        alone = bench(outrider, llama, *own, "--parts", "speculative")["speculative"]
+        assert alone["acceptance_by_position"] == entry["acceptance_by_position"]
+        assert (entry["tokens_per_round"] == 4) == (entry["drafter"] == str(twin))
 
 
 def test_the_demo_compares_two_answers(outrider, checkpoints, monkeypatch):

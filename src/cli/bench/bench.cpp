@@ -5,6 +5,8 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "cli/bench/measure.h"
+#include "cli/bench/ranking.h"
+#include "cli/bench/report.h"
 #include "cli/checked_model.h"
 #include "cli/commands.h"
 #include "cli/device_choice.h"
@@ -56,6 +58,8 @@ BenchResults describe(const CommandLine& line, Deployment& deployment) {
     results.drafter = drafter->method;
     results.weight_bytes += drafter->weight_bytes;
   }
+  const DrafterRequest& request = line.deployment.drafter;
+  results.drafter_name = request.source.name.empty() ? request.method : request.source.name;
   return results;
 }
 
@@ -79,12 +83,15 @@ void time_passes(Engine& engine, const ServedModel& model, const BenchFlags& fla
 
 ExitStatus run_bench(const CommandLine& line) {
   const BenchFlags& flags = line.bench;
+  if (!line.report.empty()) require_writable(line.report);
   CheckedModel model(line);
   const ServedModel& served = model.require_sound();
   Deployment& deployment = model.deployment();
   const Sizes sizes = sizes_for(flags, deployment.engine_options());
   std::optional<Workload> workload;
   if (flags.parts.plain || flags.parts.speculative) workload.emplace(line, served);
+  std::vector<RankedDrafter> ranking;
+  if (!flags.contenders.empty()) ranking = check_contenders(flags.contenders);
   model.load();
 
   BenchResults results = describe(line, deployment);
@@ -98,7 +105,10 @@ ExitStatus run_bench(const CommandLine& line) {
     }
     time_passes(*engine, served, flags, sizes, results);
   }
-  if (flags.parts.speculative) {
+  if (!ranking.empty()) {
+    results.ranking = std::move(ranking);
+    rank_contenders(flags, deployment, served, *workload, results);
+  } else if (flags.parts.speculative) {
     log::info("Timing speculative decoding");
     const auto engine = deployment.make_engine();
     warm_up(*engine, served);
@@ -110,9 +120,12 @@ ExitStatus run_bench(const CommandLine& line) {
   }
 
   const Json figures = bench_json(results);
-  Terminal(stdout).write(line.json ? dump_json(figures) + "\n" : bench_text(figures));
+  Terminal(stdout).write(line.json ? dump_json(figures) + "\n"
+                                   : bench_text(figures) + ranking_text(results));
+  if (!line.report.empty()) bench_page(results).save(line.report);
   if (results.outputs_differ()) fail("speculation changed the output: please report this bug");
-  return ExitStatus::kDone;
+  const bool all_ran = results.ranking.empty() || results.ranking.back().error.empty();
+  return all_ran ? ExitStatus::kDone : ExitStatus::kBadInput;
 }
 
 }  // namespace outrider

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <map>
 
+#include "base/progress.h"
 #include "base/stopwatch.h"
 #include "cli/running_request.h"
 
@@ -12,27 +13,27 @@ namespace {
 
 using InFlight = std::map<int, RunningRequest>;  // by index in the workload
 
-struct Progress {
+struct Stage {
   bool reading_prompts = false;
   std::size_t rounds = 0;
 };
 
-Progress progress_of(const InFlight& requests) {
-  Progress progress;
+Stage stage_of(const InFlight& requests) {
+  Stage stage;
   for (const auto& [index, request] : requests) {
     for (const Output& output : request.outputs()) {
-      progress.reading_prompts |= output.tokens.empty();
-      progress.rounds += output.rounds.size();
+      stage.reading_prompts |= output.tokens.empty();
+      stage.rounds += output.rounds.size();
     }
   }
-  return progress;
+  return stage;
 }
 
 void timed_step(Engine& engine, const InFlight& requests, StepTimes& drafted) {
-  const Progress progress = progress_of(requests);
+  const Stage stage = stage_of(requests);
   const EngineStatus before = engine.status();
   engine.step();
-  if (progress.reading_prompts || progress_of(requests).rounds == progress.rounds) return;
+  if (stage.reading_prompts || stage_of(requests).rounds == stage.rounds) return;
   const EngineStatus after = engine.status();
   ++drafted.steps;
   drafted.rows += after.step_rows - before.step_rows;
@@ -59,6 +60,7 @@ DecodingRun time_decoding(Engine& engine, const Workload& workload, int concurre
   run.outputs.resize(workload.size());
   InFlight requests;
   engine.forget();
+  Progress progress("Decoding", workload.size(), "prompts");
   const Stopwatch stopwatch;
   for (int next = 0; next < workload.size() || !requests.empty();) {
     for (; next < workload.size() && std::ssize(requests) < concurrency; ++next) {
@@ -73,6 +75,7 @@ DecodingRun time_decoding(Engine& engine, const Workload& workload, int concurre
       entry->second.finish();
       record(entry->first, entry->second, run);
       entry = requests.erase(entry);
+      progress.advance(1);
     }
   }
   run.seconds = stopwatch.seconds();

@@ -1,5 +1,7 @@
 #include "cli/bench/results.h"
 
+#include <algorithm>
+
 #include "base/json.h"
 #include "base/log.h"
 #include "base/progress.h"
@@ -36,19 +38,34 @@ Json round_json(const StepTimes& times) {
 
 Json speculative_json(const DecodingRun& run) {
   const SpeculationTally& tally = run.tally;
-  Json by_position = Json::array();
-  for (std::size_t i = 0; i < tally.verified_at.size(); ++i) {
-    by_position.push_back(ratio(tally.accepted_at[i], tally.rounds));
-  }
   Json json = run_json(run);
   json.update({{"rounds", tally.rounds},
                {"drafted", tally.drafted},
                {"accepted", tally.accepted},
                {"tokens_per_round", 1 + ratio(tally.accepted, tally.rounds)},
                {"tokens_per_step", ratio(run.decoded_tokens, run.decoded_tokens - tally.accepted)},
-               {"acceptance_by_position", std::move(by_position)}});
+               {"acceptance_by_position", acceptance_by_depth(tally)}});
   if (run.drafted_steps.steps > 0) json["round"] = round_json(run.drafted_steps);
   return json;
+}
+
+Json ranking_json(const BenchResults& results) {
+  Json ranking = Json::array();
+  for (const RankedDrafter& drafter : results.ranking) {
+    Json& json = ranking.emplace_back(Json{{"drafter", drafter.name}});
+    if (!drafter.error.empty()) {
+      json["error"] = drafter.error;
+      continue;
+    }
+    json["method"] = drafter.method;
+    json["flags"] = drafter.flags;
+    json.update(speculative_json(drafter.run));
+    json.erase("token_ids");
+    if (!results.plain) continue;
+    json["speedup"] = results.speedup_of(drafter.run);
+    json["identical"] = drafter.run.outputs == results.plain->outputs;
+  }
+  return ranking;
 }
 
 Json rows_json(const BenchResults& results) {
@@ -180,6 +197,29 @@ class TextReport {
 
 }  // namespace
 
+// With several in flight, one request's decoding time holds the others' prefill too.
+double BenchResults::speed_of(const DecodingRun& run) const {
+  return concurrency == 1 ? decode_speed(run) : throughput(run);
+}
+
+double BenchResults::speedup_of(const DecodingRun& run) const {
+  return ratio(speed_of(run), speed_of(*plain));
+}
+
+bool BenchResults::outputs_differ() const {
+  if (!plain || !speculative) return false;
+  return plain->outputs != speculative->outputs ||
+         std::ranges::any_of(ranking, [&](const RankedDrafter& drafter) {
+           return drafter.error.empty() && drafter.run.outputs != plain->outputs;
+         });
+}
+
+std::vector<double> acceptance_by_depth(const SpeculationTally& tally) {
+  std::vector<double> shares;
+  for (const std::uint64_t kept : tally.accepted_at) shares.push_back(ratio(kept, tally.rounds));
+  return shares;
+}
+
 Json bench_json(const BenchResults& results) {
   Json json = {{"model", results.model},
                {"drafter", results.drafter},
@@ -191,10 +231,12 @@ Json bench_json(const BenchResults& results) {
   if (results.plain) json["plain"] = run_json(*results.plain);
   if (results.speculative) json["speculative"] = speculative_json(*results.speculative);
   if (results.plain && results.speculative) {
-    // With several in flight, one request's decoding time holds the others' prefill too.
-    const auto speed = results.concurrency == 1 ? decode_speed : throughput;
-    json["speedup"] = ratio(speed(*results.speculative), speed(*results.plain));
+    json["speedup"] = results.speedup_of(*results.speculative);
     json["identical"] = !results.outputs_differ();
+  }
+  if (!results.ranking.empty()) {
+    json["ranking"] = ranking_json(results);
+    json["best_flags"] = results.ranking.front().flags;
   }
   if (const auto& prefill = results.prefill) {
     json["prefill"] = {{"tokens", prefill->rows},

@@ -36,9 +36,20 @@ struct RowCost {
   double seconds;
 };
 
+// One of several drafters.
+struct RankedDrafter {
+  std::string name;
+  std::string method;
+  std::string flags;  // that choose it, quoted for a shell
+  std::uint64_t weight_bytes = 0;
+  std::string error;  // why it has no run, or empty
+  DecodingRun run;
+};
+
 struct BenchResults {
   std::string model;
   std::string drafter;  // its method, or empty
+  std::string drafter_name;
   std::string backend;
   std::string prompt_source;
   int concurrency = 1;
@@ -52,11 +63,16 @@ struct BenchResults {
   int context = 0;
   std::vector<RowCost> row_costs;        // by rising rows, from 1
   std::optional<double> read_bandwidth;  // bytes per second
+  std::vector<RankedDrafter> ranking;    // from the fastest, which `speculative` repeats
 
-  bool outputs_differ() const {
-    return plain && speculative && plain->outputs != speculative->outputs;
-  }
+  // In tokens per second: what a speed-up compares.
+  double speed_of(const DecodingRun& run) const;
+  double speedup_of(const DecodingRun& run) const;  // needs `plain`
+  bool outputs_differ() const;
 };
+
+// The share of rounds that kept a draft token at each depth.
+std::vector<double> acceptance_by_depth(const SpeculationTally& tally);
 
 // The figures that follow from the results, as `bench --json` writes them.
 Json bench_json(const BenchResults& results);

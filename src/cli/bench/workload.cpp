@@ -18,30 +18,30 @@ Json fixed_length_body(const std::vector<Token>& prompt, int max_tokens) {
   return {{"prompt", prompt}, {"temperature", 0}, {"max_tokens", max_tokens}, {"ignore_eos", true}};
 }
 
-std::vector<Json> written_bodies(const CommandLine& line, const ServedModel& model) {
-  std::vector<Json> bodies;
+std::vector<std::string> written_bodies(const CommandLine& line, const ServedModel& model) {
+  std::vector<std::string> bodies;
   for_each_prompt(line.input, model.codec().chat != nullptr, line.bench.prompt_count,
                   [&](Json& body, const std::string& /*category*/) {
                     apply_request_flags(line.request, FlagPriority::kOverride, body);
                     apply_request_flags({.max_tokens = kAnswerTokens}, FlagPriority::kDefault,
                                         body);
                     read_request(model, body);
-                    bodies.push_back(std::move(body));
+                    bodies.push_back(dump_json(body));
                   });
   return bodies;
 }
 
-std::vector<Json> random_bodies(const BenchFlags& flags, const ServedModel& model) {
+std::vector<std::string> random_bodies(const BenchFlags& flags, const ServedModel& model) {
   const int context = model.limits().max_context;
   const int length = flags.prompt_tokens.value_or(std::clamp(context / 2, 1, kRandomPromptTokens));
   if (length >= context) {
     fail<UsageError>("--prompt-tokens: {} leave no room in a context of {}", length, context);
   }
-  std::vector<Json> bodies(
+  std::vector<std::string> bodies(
       flags.prompt_count.value_or(std::max(flags.concurrency, kRandomPrompts)));
   unsigned seed = 0;
-  for (Json& body : bodies) {
-    body = fixed_length_body(random_tokens(model, length, ++seed), kAnswerTokens);
+  for (std::string& body : bodies) {
+    body = dump_json(fixed_length_body(random_tokens(model, length, ++seed), kAnswerTokens));
   }
   return bodies;
 }
@@ -49,7 +49,7 @@ std::vector<Json> random_bodies(const BenchFlags& flags, const ServedModel& mode
 }  // namespace
 
 Workload::Workload(const CommandLine& line, const ServedModel& model) : model_(model) {
-  std::vector<Json> distinct;
+  std::vector<std::string> distinct;
   if (!line.input.empty()) {
     source_ = line.input;
     distinct = written_bodies(line, model);
@@ -64,14 +64,10 @@ Workload::Workload(const CommandLine& line, const ServedModel& model) : model_(m
   const int available = static_cast<int>(distinct.size());
   const int count = line.bench.prompt_count.value_or(std::max(available, line.bench.concurrency));
   for (int index = 0; index < count; ++index) {
-    Json body = distinct[index % available];
-    apply_request_flags(line.request, FlagPriority::kOverride, body);
-    if (line.request.seed || body["seed"].is_null() || body["seed"] == -1) {
-      body["seed"] = (line.request.seed.value_or(0) & 0xffffffff) + index;
-    }
+    Json body = parse_json(distinct[index % available], source_);
+    make_repeatable(line, index, body);
     // A prompt that comes round again must gain nothing from its earlier turn.
     if (index >= available) body["cache_salt"] = fmt::format("repeat {}", index / available);
-    if (line.deployment.model.config_only) body["ignore_eos"] = true;
     bodies_.push_back(dump_json(body));
     request(index);
   }
@@ -79,6 +75,14 @@ Workload::Workload(const CommandLine& line, const ServedModel& model) : model_(m
 
 Request Workload::request(int index) const {
   return read_request(model_, parse_json(bodies_[index], source_));
+}
+
+void make_repeatable(const CommandLine& line, std::int64_t index, Json& body) {
+  apply_request_flags(line.request, FlagPriority::kOverride, body);
+  if (line.request.seed || body["seed"].is_null() || body["seed"] == -1) {
+    body["seed"] = (line.request.seed.value_or(0) & 0xffffffff) + index;
+  }
+  if (line.deployment.model.config_only) body["ignore_eos"] = true;
 }
 
 Request fixed_length_request(const ServedModel& model, const std::vector<Token>& prompt,

@@ -25,6 +25,9 @@ class Workload {
   std::vector<std::string> bodies_;  // JSON
 };
 
+// Lets the sampling flags override the body, and gives it a seed by its index if it has none.
+void make_repeatable(const CommandLine& line, std::int64_t index, Json& body);
+
 // A greedy request for `max_tokens` tokens after `prompt`, which no token stops.
 Request fixed_length_request(const ServedModel& model, const std::vector<Token>& prompt,
                              int max_tokens);

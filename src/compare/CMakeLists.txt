@@ -1,0 +1,1 @@
+outrider_library(compare USES base engine request)

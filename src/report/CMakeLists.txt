@@ -1,0 +1,1 @@
+outrider_library(report USES base text)
