@@ -63,7 +63,8 @@ Json compare_json(const CompareResults& results) {
   json["backend"] = results.backend;
   json["input"] = results.prompt_source;
   json["peak_memory_bytes"] = results.peak_memory_bytes;
-  json["by_category"] = json["by_position"] = Json::array();
+  json["by_category"] = Json::array();
+  json["by_position"] = Json::array();
   for (const CategorySummary& category : results.divergence.by_category) {
     json["by_category"].push_back(
         summary_json(category, {{"category", text_or_null(category.name)}}));
