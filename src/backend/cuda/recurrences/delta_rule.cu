@@ -1,8 +1,8 @@
 // The columns of a head's state are independent, so each stays in the registers of a few lanes for
 // a whole step. The state is [value heads, value width, key width].
 //
-// A tree needs no snapshots in memory. Threads hold the certain state, the latest one and the one
-// before it, which serves a row's first child and its siblings. Other rows replay their paths.
+// A tree needs no snapshot for each row. A block holds the certain state, the latest one and the
+// one before it, which serves a row's first child and its siblings. Other rows replay their paths.
 
 #include <algorithm>
 
@@ -91,6 +91,11 @@ struct DeltaSteps {
     Turn turn;
   };
 
+  struct Memory {
+    Prepared prepared[kTeams];
+    StagedVector certain[kTeams];  // the state after the certain rows
+  };
+
   StepView step;
   DeltaRule rule;
   Matrix qkv;
@@ -112,13 +117,13 @@ struct DeltaSteps {
         reinterpret_cast<float*>(sequence.recurrent + rule.state_offset) + column * rule.key_width;
     Vector state = {};
     if (real) load(state, saved);
-    Vector certain;
     Vector before = {};
-    assign(certain, state);
+    StagedVector& certain = shared_as<Memory>()->certain[team()];
+    put(certain, state, 1);
 
     Cursor cursor(paths, sequence.first_row);
     cursor.advance(team());
-    Prepared* prepared = shared_as<Prepared>();
+    Prepared* prepared = shared_as<Memory>()->prepared;
     for (bool more = true; more; cursor.advance(kTeams)) {
       prepare(prepared[team()], cursor.turn());
       sync_block();
@@ -126,20 +131,22 @@ struct DeltaSteps {
         const Turn turn = prepared[i].turn;
         if (turn.row >= paths.first_draft()) {
           if (turn.start == Start::kBeforeLatest) assign(state, before);
-          if (turn.start == Start::kCertain) assign(state, certain);
+          if (turn.start == Start::kCertain) fetch(state, certain);
           assign(before, state);
         }
         const float answer = take_turn(state, prepared[i]);
         if (turn.answers && real && lane() == 0) row_of(out, turn.row)[column] = answer;
-        if (turn.row == paths.first_draft() - 1) assign(certain, state);
+        if (turn.row == paths.first_draft() - 1) put(certain, state, 1);
         more = turn.row < paths.end() - 1;
       }
       sync_block();
     }
     if (!real || sequence.certain_rows == 0) return;
+    fetch(state, certain);
+    saved += lane();
 #pragma unroll
     for (int i = 0; i < kLaneKeys; ++i) {
-      if (channel(i) < rule.key_width) saved[channel(i)] = certain[i];
+      if (has_channel(i)) saved[i * kLanes] = state[i];
     }
   }
 
@@ -201,11 +208,12 @@ struct DeltaSteps {
   }
 
   OUTRIDER_DEVICE static float sigmoid(float x) { return 1 / (1 + expf(-x)); }
-  OUTRIDER_DEVICE static int channel(int i) { return lane() + i * kLanes; }
+  OUTRIDER_DEVICE bool has_channel(int i) const { return i * kLanes < rule.key_width - lane(); }
 
   OUTRIDER_DEVICE void load(Vector& to, const float* from) const {
+    from += lane();
 #pragma unroll
-    for (int i = 0; i < kLaneKeys; ++i) to[i] = channel(i) < rule.key_width ? from[channel(i)] : 0;
+    for (int i = 0; i < kLaneKeys; ++i) to[i] = has_channel(i) ? from[i * kLanes] : 0;
   }
 
   OUTRIDER_DEVICE static void assign(Vector& to, const Vector& from) {
@@ -251,7 +259,7 @@ void CudaBackend::delta_rule(const StepView& step, const DeltaRule& rule, Matrix
     launch(device_, kernel,
            {static_cast<int>(step.sequences.size()), rule.value_heads,
             divide_up(rule.value_width, Kernel::kTeams)},
-           Kernel::kTeams * sizeof(typename Kernel::Prepared));
+           sizeof(typename Kernel::Memory));
   };
   if (rule.key_width <= 2 * kLaneKeys) return run(DeltaSteps<2>{step, rule, qkv, decay, beta, out});
   if (rule.key_width <= 8 * kLaneKeys) return run(DeltaSteps<8>{step, rule, qkv, decay, beta, out});
