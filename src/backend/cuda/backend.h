@@ -77,7 +77,7 @@ class CudaBackend final : public Backend {
   Precision precision_;
   Device device_;  // before whatever holds its buffers
   std::string description_;
-  MatmulState matmul_{device_};
+  MatmulState matmul_;
 };
 
 }  // namespace outrider::cuda

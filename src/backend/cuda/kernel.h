@@ -97,11 +97,14 @@ void entry(const OUTRIDER_GRID_CONSTANT Kernel kernel) {
 
 // Queues the kernel. An empty grid is allowed, and does nothing.
 template <class Kernel>
-void launch(Device& device, const Kernel& kernel, Grid grid, std::size_t shared_bytes = 0) {
+void launch(Device& device, Kernel kernel, Grid grid, std::size_t shared_bytes = 0) {
   static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) <= kMaxParameterBytes);
   static_assert(Kernel::kThreads % kWarpSize == 0 && Kernel::kThreads <= 1024);
   static const KernelInfo info{Kernel::kName, OUTRIDER_HANDLE(Kernel, entry<Kernel>),
                                Kernel::kThreads, sizeof(Kernel)};
+#if __has_builtin(__builtin_clear_padding)
+  __builtin_clear_padding(&kernel);  // or its stray bits would pass for changed parameters
+#endif
   device.enqueue(info, &kernel, grid, shared_bytes);
 }
 

@@ -85,6 +85,17 @@ OUTRIDER_DEVICE T atomic_or(T* at, T value) {
 // Reads past the L1 cache, for what another block of the same launch wrote before its fence.
 OUTRIDER_DEVICE float load_coherent(const float* at) { return __ldcg(at); }
 
+// Counts this block in, and returns the new count. Between two barriers, it passes the block's
+// writes on to the blocks that arrive later, and makes those of earlier ones visible.
+OUTRIDER_DEVICE int arrive(int* counter) {
+  int earlier;
+  asm volatile("atom.acq_rel.gpu.global.add.s32 %0, [%1], 1;"
+               : "=r"(earlier)
+               : "l"(__cvta_generic_to_global(counter))
+               : "memory");
+  return earlier + 1;
+}
+
 OUTRIDER_DEVICE int count_ones(std::uint32_t bits) { return __popc(bits); }
 OUTRIDER_DEVICE int leading_zeros(std::uint32_t bits) { return __clz(static_cast<int>(bits)); }
 // Byte i of the result is byte n of (high:low), where n is nibble i of `selector` and below 8.
@@ -168,6 +179,15 @@ OUTRIDER_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" :::
 template <int kPending>
 OUTRIDER_DEVICE void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+// From sm_90 on, asks the L2 cache for a multiple of 16 aligned bytes, and does not wait for them.
+OUTRIDER_DEVICE void prefetch([[maybe_unused]] const void* from, [[maybe_unused]] int bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(__cvta_generic_to_global(from)),
+               "r"(bytes)
+               : "memory");
+#endif
 }
 
 // From sm_90 on, a kernel may start while earlier ones still run. This waits until they have ended

@@ -185,6 +185,26 @@ TEST_P(Tiles, ExpertsGiveTheSameBitsInEveryTile) {
   }
 }
 
+// Each weight's successor is prefetched, as long as it exists. The emulator checks the addresses.
+TEST_P(Tiles, AWeightOutlivesTheOneThatFollowedIt) {
+  Device device(GetParam().make(Precision::kBFloat16, 2));
+  const Problem problem(kBf16, 1, 8, 576, random_);
+  const auto weight = problem.sample.pack(device);
+  auto follower = Sample(kBf16, 33, 576, random_).pack(device);
+  const Table expected = problem.unaligned(device, *weight);
+  multiply(device, *follower, problem.in);
+  EXPECT_TRUE(has_same_bits(problem.unaligned(device, *weight), expected));
+  multiply(device, *follower, problem.in);
+  follower.reset();
+  EXPECT_TRUE(has_same_bits(problem.unaligned(device, *weight), expected));
+}
+
+TEST_P(Tiles, PacksATallMatrixInChunks) {
+  Device device(GetParam().make(Precision::kBFloat16, 2));
+  const Sample sample({"fp8", WeightFormat::kFp8, 128, 128}, 4100, 3, random_);
+  EXPECT_TRUE(is_close(read_back(device, *sample.pack(device)), sample.values(), {}));
+}
+
 // Subnormal codes and scales are too small for a random product to notice.
 TEST_P(Tiles, WidensEveryFiniteCodeAndBlockScale) {
   Device device(GetParam().make(Precision::kBFloat16, 2));

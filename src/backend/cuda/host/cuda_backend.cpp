@@ -12,7 +12,8 @@ cuda::CudaBackend::CudaBackend(Precision precision, const DeviceOptions& options
     : precision_(precision),
       device_(options),
       description_(fmt::format("cuda ({}, sm_{})", find_gpus().gpus.at(options.ordinal).name,
-                               device_.facts().capability)) {}
+                               device_.facts().capability)),
+      matmul_(device_, options.prefetch) {}
 
 MachineMemory gpu_memory(int ordinal) {
   {

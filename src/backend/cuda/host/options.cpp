@@ -17,12 +17,15 @@ DeviceOptions options_from_environment(int ordinal) {
       options.graphs = false;
     } else if (name == "overlap") {
       options.overlap = false;
+    } else if (name == "prefetch") {
+      options.prefetch = false;
     } else if (name == "pool") {
       options.pool = false;
     } else if (name == "queue") {
       options.queue = false;
     } else {
-      fail("OUTRIDER_CUDA_DISABLE: '{}' is unknown; list graphs, overlap, pool or queue", name);
+      fail("OUTRIDER_CUDA_DISABLE: '{}' is unknown; list graphs, overlap, prefetch, pool or queue",
+           name);
     }
   }
   return options;

@@ -201,10 +201,10 @@ class Mixer {
       ProductBatch batch{visits.tiles, input_rows, visits.tile_count,
                          static_cast<std::int16_t>(terms_)};
       for (const auto& [table, out] : parts) {
-        batch.products[batch.count++] = {.experts = table.views(),
-                                         .in = in,
-                                         .out = out,
-                                         .slice_cols = static_cast<int>(in.row_bytes / 2)};
+        batch.add({.experts = table.views(),
+                   .in = in,
+                   .out = out,
+                   .slice_cols = static_cast<int>(in.row_bytes / 2)});
       }
       launch_products(device_, {static_cast<Encoding>(index), size}, batch);
     }
@@ -225,6 +225,7 @@ class Mixer {
 void CudaBackend::experts(const Experts& experts, Matrix in, Indices chosen, Matrix weights,
                           Matrix out) {
   OUTRIDER_ASSERT(!experts.gate.empty() && chosen.cols > 0 && in.cols == out.cols);
+  matmul_.note_read(nullptr);
   Mixer mixer(device_, matmul_, experts, input_terms(precision_));
   // Every wave reads the experts again, so they are few and equal.
   const std::size_t bytes = in.rows * mixer.row_bytes(in.cols, chosen.cols);

@@ -11,6 +11,8 @@ namespace outrider::cuda {
 namespace {
 
 constexpr std::size_t kMaxInputBytes = Scratch::kWorkspaceBytes / 4;
+// About what memory delivers in the three microseconds of a small kernel.
+constexpr std::size_t kUpcomingBytesPerSm = 64 << 10;
 
 // K is cut so that a single row gives about 128 blocks. This fixes the order of every sum, so it
 // may depend on nothing but the weight's shape: not on the rows, and not on the GPU.
@@ -42,7 +44,8 @@ class Wave {
   Wave(Device& device, int* counters, int rows, int terms)
       : device_(device), scratch_(device), counters_(counters), rows_(rows), inputs_{terms} {}
 
-  void run(std::span<const Projection> projections, int first_row) {
+  void run(std::span<const Projection> projections, int first_row,
+           std::span<const std::byte> upcoming) {
     const bool float_input = std::ranges::all_of(
         projections, [&](const Projection& projection) { return can_read_floats(projection); });
     std::vector<Product> products;
@@ -66,7 +69,8 @@ class Wave {
       const auto others = std::ranges::partition(products, [&](const Product& product) {
         return kernel_for(product, float_input) == kernel;
       });
-      multiply(kernel, {products.begin(), others.begin()});
+      multiply(kernel, {products.begin(), others.begin()},
+               others.empty() ? upcoming : upcoming.first(0));
       products.erase(products.begin(), others.begin());
     }
   }
@@ -107,16 +111,27 @@ class Wave {
     return {encoding, few ? TileSize::kMedium : largest_tile(encoding)};
   }
 
-  void multiply(const ProductKernel& kernel, std::span<const Product> products) {
+  void multiply(const ProductKernel& kernel, std::span<const Product> products,
+                std::span<const std::byte> upcoming) {
     ProductBatch batch{.row_tiles = divide_up(rows_, tile_rows(kernel.size)),
                        .terms = static_cast<std::int16_t>(inputs_.terms)};
+    const auto tiles_of = [&](const Product& product) {
+      return batch.row_tiles * output_tiles(product.out.cols);
+    };
     int tiles = 0;
-    for (const Product& product : products) {
-      batch.products[batch.count++] = product;
-      tiles += batch.row_tiles * output_tiles(product.out.cols);
-    }
+    for (const Product& product : products) tiles += tiles_of(product);
     Scratch scratch(device_);
-    if (tiles < enough_tiles(kernel)) split(batch, kernel.size, scratch);
+    int* counters = counters_;
+    for (Product product : products) {
+      if (tiles < enough_tiles(kernel) && product.slices > 1) {
+        product.partials = scratch.take<float>(tiles_of(product) * product.slices * kTileOutputs *
+                                               tile_rows(kernel.size));
+        product.arrivals = counters;
+        counters += tiles_of(product);
+      }
+      batch.add(product);
+    }
+    share_out(upcoming, batch);
     launch_products(device_, kernel, batch);
   }
 
@@ -126,17 +141,14 @@ class Wave {
     return std::min(device_.facts().multiprocessors * (widens ? 2 : 1), +MatmulState::kCounters);
   }
 
-  // Gives each slice a block of its own.
-  void split(ProductBatch& batch, TileSize size, Scratch& scratch) const {
-    int* counters = counters_;
-    for (Product& product : std::span(batch.products, batch.count)) {
-      if (product.slices == 1) continue;
-      const int tiles = batch.row_tiles * output_tiles(product.out.cols);
-      product.partials =
-          scratch.take<float>(tiles * product.slices * kTileOutputs * tile_rows(size));
-      product.arrivals = counters;
-      counters += tiles;
-    }
+  // Only where all blocks run at once and so end together, or the early ones would ask in vain.
+  void share_out(std::span<const std::byte> upcoming, ProductBatch& batch) const {
+    const std::size_t multiprocessors = device_.facts().multiprocessors;
+    if (rows_ > tile_rows(TileSize::kMedium) || batch.blocks > 2 * multiprocessors) return;
+    const std::size_t bytes = std::min(upcoming.size(), multiprocessors * kUpcomingBytesPerSm);
+    constexpr int kUnit = ProductBatch::kShareUnit;
+    batch.upcoming = upcoming.data();
+    batch.upcoming_share = static_cast<int>(bytes / batch.blocks / kUnit * kUnit);
   }
 
   Device& device_;
@@ -170,9 +182,10 @@ void CudaBackend::linear(std::span<const Projection> projections) {
     std::size_t count = 1;
     while (count < most && projections[count].in.rows == rows) ++count;
     const int at_once = rows_per_wave(projections.first(count), terms);
+    const auto upcoming = matmul_.note_read(projections.front().weight);
     for (int first = 0; first < rows; first += at_once) {
       Wave(device_, matmul_.counters(), std::min(at_once, rows - first), terms)
-          .run(projections.first(count), first);
+          .run(projections.first(count), first, upcoming);
     }
     projections = projections.subspan(count);
   }

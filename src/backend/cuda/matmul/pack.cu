@@ -9,6 +9,7 @@ namespace outrider::cuda {
 namespace {
 
 constexpr std::size_t kChunkBytes = 16 << 20;
+constexpr std::size_t kMaxChunkBands = 128;
 
 Encoding encoding_of(WeightFormat format) {
   constexpr Encoding kInOrder[] = {Encoding::kF32, Encoding::kF16,   Encoding::kBF16,
@@ -81,14 +82,14 @@ class Packer {
     PackedView view = layout();
     Buffer memory = device_.allocate(view.bytes());
     view.codes = memory.get();
-    view.scales = view.codes + view.strips() * view.strip_code_bytes();
-    if (form_.scale_cols > 0) device_.zero(view.scales, view.strips() * view.strip_scale_bytes());
+    view.scales = view.codes + view.code_bytes();
+    if (form_.scale_cols > 0) device_.zero(view.scales, view.scale_bytes());
 
     Scratch scratch(device_);
     int* const found_nan = scratch.take<int>(1);
     device_.zero(found_nan, sizeof(int));
-    const int chunk_rows =
-        kBandRows * static_cast<int>(divide_up(kChunkBytes / kBandRows, row_bytes()));
+    const std::size_t bands = divide_up(kChunkBytes / kBandRows, row_bytes());
+    const int chunk_rows = kBandRows * static_cast<int>(std::min(bands, kMaxChunkBands));
     for (int first = 0; first < stored_.rows; first += chunk_rows) {
       PackedView chunk = view;
       chunk.rows = std::min(chunk_rows, stored_.rows - first);
@@ -170,7 +171,7 @@ class Packer {
 
 std::unique_ptr<Weight> CudaBackend::pack(const StoredMatrix& stored, Quantization quantization) {
   OUTRIDER_ASSERT(stored.rows > 0 && stored.cols > 0);
-  matmul_.forget_experts();
+  matmul_.forget_weights();
   auto weight = Packer(device_, stored, choose_form(stored, quantization)).run();
   return weight ? std::move(weight) : Packer(device_, stored, kWidened).run();
 }

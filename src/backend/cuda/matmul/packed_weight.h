@@ -59,9 +59,9 @@ struct PackedView {
   constexpr std::size_t strip_scale_bytes() const {
     return static_cast<std::size_t>(padded_cols / kUnitCols) * scale_layout.unit_bytes;
   }
-  constexpr std::size_t bytes() const {
-    return strips() * (strip_code_bytes() + strip_scale_bytes());
-  }
+  constexpr std::size_t code_bytes() const { return strips() * strip_code_bytes(); }
+  constexpr std::size_t scale_bytes() const { return strips() * strip_scale_bytes(); }
+  constexpr std::size_t bytes() const { return code_bytes() + scale_bytes(); }
 };
 
 class PackedWeight final : public Weight {
@@ -71,6 +71,7 @@ class PackedWeight final : public Weight {
 
   std::size_t bytes() const override { return view_.bytes(); }
   const PackedView& view() const { return view_; }
+  const Buffer& memory() const { return memory_; }  // the codes, then the scales
 
  private:
   PackedView view_;

@@ -1,7 +1,5 @@
 #include "backend/cuda/matmul/product.h"
 
-#include <algorithm>
-
 #include "backend/cuda/matmul/product_kernel.h"
 #include "base/error.h"
 
@@ -10,11 +8,7 @@ namespace {
 
 template <class T>
 void launch_tiles(Device& device, const ProductBatch& batch) {
-  int blocks = 0;
-  for (const Product& product : std::span(batch.products, batch.count)) {
-    blocks = std::max(blocks, output_tiles(product.out.cols) * blocks_per_tile(product));
-  }
-  launch(device, Matmul<T>{batch}, {blocks * batch.row_tiles, batch.count}, T::kSharedBytes);
+  launch(device, Matmul<T>{batch}, {batch.blocks}, T::kSharedBytes);
 }
 
 template <Encoding kEncoding>

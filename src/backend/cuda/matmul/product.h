@@ -18,6 +18,8 @@ constexpr int tile_rows(TileSize size) {
   return size == TileSize::kSmall ? 16 : size == TileSize::kMedium ? 64 : 128;
 }
 
+constexpr int output_tiles(int outputs) { return (outputs + kTileOutputs - 1) / kTileOutputs; }
+
 // Widening takes the registers that a large tile would need. Narrow codes also reuse each byte
 // that a medium tile loads as often as BF16 does in a large one.
 constexpr TileSize largest_tile(Encoding encoding) {
@@ -52,6 +54,8 @@ struct Product {
   int slice_cols = 0;
   std::int16_t slices = 1;
   bool accumulate = false;
+
+  constexpr int blocks_per_tile() const { return partials != nullptr ? slices : 1; }
 };
 
 // Some adjacent rows of `out` that belong to one expert.
@@ -64,13 +68,26 @@ struct ExpertTile {
 // The products of one launch. They have the same number of rows.
 struct ProductBatch {
   static constexpr int kCapacity = 32;
+  static constexpr int kShareUnit = 512;  // bytes
 
   const ExpertTile* expert_tiles = nullptr;  // [row_tiles]
   const int* input_rows = nullptr;           // if set, where each row of `out` has its input
   int row_tiles = 0;
   std::int16_t terms = 1;
   std::int16_t count = 0;
+  // While the small kernels that follow run, memory would be idle. So each block ends by asking the
+  // cache for its share, if any, of a weight that will be needed next.
+  const std::byte* upcoming = nullptr;
+  int upcoming_share = 0;
+  int blocks = 0;
+  int first_blocks[kCapacity] = {};
   Product products[kCapacity];
+
+  void add(const Product& product) {
+    first_blocks[count] = blocks;
+    products[count++] = product;
+    blocks += row_tiles * output_tiles(product.out.cols) * product.blocks_per_tile();
+  }
 };
 
 struct ProductKernel {
@@ -81,8 +98,6 @@ struct ProductKernel {
 
   bool operator==(const ProductKernel&) const = default;
 };
-
-constexpr int output_tiles(int outputs) { return (outputs + kTileOutputs - 1) / kTileOutputs; }
 
 void launch_products(Device& device, const ProductKernel& kernel, const ProductBatch& batch);
 

@@ -7,12 +7,7 @@
 
 namespace outrider::cuda {
 
-constexpr int blocks_per_tile(const Product& product) {
-  return product.partials != nullptr ? product.slices : 1;
-}
-
-// Grid: a product's blocks, by product. Neighbours take different rows of the same strips, so that
-// they read them from memory once.
+// Neighbouring blocks take different rows of the same strips, so that memory gives those once.
 template <class T>
 struct Matmul {
   static constexpr const char* kName = "matmul";
@@ -22,9 +17,9 @@ struct Matmul {
 
   ProductBatch batch;
 
-  OUTRIDER_DEVICE Assignment assignment(const Product& product) const {
-    const int row_tile = block_x() % batch.row_tiles;
-    const int output_tile = block_x() / batch.row_tiles / blocks_per_tile(product);
+  OUTRIDER_DEVICE Assignment assignment(const Product& product, int block) const {
+    const int row_tile = block % batch.row_tiles;
+    const int output_tile = block / batch.row_tiles / product.blocks_per_tile();
     Assignment work;
     if (batch.expert_tiles != nullptr) {
       const ExpertTile tile = batch.expert_tiles[row_tile];
@@ -39,7 +34,7 @@ struct Matmul {
     work.tile = output_tile * batch.row_tiles + row_tile;
     work.first_strip = output_tile * kTileStrips;
     work.strips = std::min(+kTileStrips, work.weight.strips() - work.first_strip);
-    work.slice = block_x() / batch.row_tiles % blocks_per_tile(product);
+    work.slice = block / batch.row_tiles % product.blocks_per_tile();
     work.first_col = work.slice * product.slice_cols;
     work.end_col = work.weight.padded_cols;
     if (product.partials != nullptr) {
@@ -54,14 +49,13 @@ struct Matmul {
 
   // A dense product asks for its weights while earlier kernels still run.
   OUTRIDER_DEVICE void run() const {
-    const Product& product = batch.products[block_y()];
+    int index = 0;
+    while (index + 1 < batch.count && block_x() >= batch.first_blocks[index + 1]) ++index;
+    const Product& product = batch.products[index];
     const bool waits_first = batch.expert_tiles != nullptr;
     if (waits_first) wait_for_earlier_kernels();
-    const Assignment work = assignment(product);
-    if (work.rows == 0 || work.strips <= 0) {
-      if (!waits_first) wait_for_earlier_kernels();
-      return;
-    }
+    const Assignment work = assignment(product, block_x() - batch.first_blocks[index]);
+    if (work.rows == 0) return;  // only a tile of experts can be empty
     const Cursor start(work, product.slice_cols, batch.terms);
     const WeightCopies<T> weights(work);
     Cursor ahead = start;
@@ -86,6 +80,10 @@ struct Matmul {
       commit_copies();
       ahead.advance(T::kCols);
     });
+    if (batch.upcoming_share > 0 && warp_index() == 0) {
+      const int bytes = batch.upcoming_share / kWarpSize;
+      prefetch(batch.upcoming + (block_x() * kWarpSize + lane_index()) * bytes, bytes);
+    }
   }
 
   // Multiplies stage after stage, and has `refill` reuse each one that all warps have finished.

@@ -1,11 +1,13 @@
 #include "backend/cuda/matmul/state.h"
 
+#include <utility>
+
 #include "base/error.h"
 
 namespace outrider::cuda {
 
-MatmulState::MatmulState(Device& device)
-    : device_(device), counters_(device.allocate(kCounters * sizeof(int))) {
+MatmulState::MatmulState(Device& device, bool predicts)
+    : device_(device), counters_(device.allocate(kCounters * sizeof(int))), predicts_(predicts) {
   device.zero(counters_.get(), kCounters * sizeof(int));
 }
 
@@ -21,6 +23,25 @@ const ExpertTable& MatmulState::table_of(std::span<const Weight* const> experts)
   device_.upload(table.memory.get(), views.data(), views.size() * sizeof(PackedView));
   return tables_.emplace(std::vector(experts.begin(), experts.end()), std::move(table))
       .first->second;
+}
+
+std::span<const std::byte> MatmulState::note_read(const Weight* weight) {
+  if (!predicts_) return {};
+  Codes codes;
+  if (weight != nullptr) {
+    const auto& packed = static_cast<const PackedWeight&>(*weight);
+    codes = {packed.memory(), packed.view().code_bytes()};
+  }
+  successors_[std::exchange(last_read_, weight)] = std::move(codes);
+  const Codes& next = successors_[weight];
+  const Buffer memory = next.memory.lock();
+  return {memory.get(), memory ? next.bytes : 0};
+}
+
+void MatmulState::forget_weights() {
+  tables_.clear();
+  successors_.clear();
+  last_read_ = nullptr;
 }
 
 }  // namespace outrider::cuda

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bitset>
 #include <map>
+#include <memory>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "backend/cuda/device.h"
@@ -24,15 +26,20 @@ class MatmulState {
  public:
   static constexpr int kCounters = 1024;
 
-  explicit MatmulState(Device& device);
+  MatmulState(Device& device, bool predicts);
 
   // For blocks that share a tile to count their arrivals. Zero between launches.
   int* counters() const { return reinterpret_cast<int*>(counters_.get()); }
 
   // Uploads a list the first time that it is seen.
   const ExpertTable& table_of(std::span<const Weight* const> experts);
+
+  // Notes that `weight` is read now, or, if null, experts are. Returns the codes that were read
+  // right after it last time, if any.
+  std::span<const std::byte> note_read(const Weight* weight);
+
   // A new weight may have the address of one that has gone.
-  void forget_experts() { tables_.clear(); }
+  void forget_weights();
 
  private:
   struct ByContents {
@@ -42,9 +49,17 @@ class MatmulState {
     }
   };
 
+  struct Codes {
+    std::weak_ptr<std::byte> memory;
+    std::size_t bytes = 0;
+  };
+
   Device& device_;
   Buffer counters_;
   std::map<std::vector<const Weight*>, ExpertTable, ByContents> tables_;
+  bool predicts_;
+  const Weight* last_read_ = nullptr;
+  std::unordered_map<const Weight*, Codes> successors_;
 };
 
 }  // namespace outrider::cuda

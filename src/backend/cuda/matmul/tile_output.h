@@ -109,9 +109,7 @@ class TileOutput {
     Destination& to = destination();
     sync_block();
     if (thread_index() == 0) {
-      fence_device();
-      to.arrived = atomic_add(to.arrivals, 1) + 1;
-      fence_device();
+      to.arrived = arrive(to.arrivals);
       if (to.arrived == to.slices) *to.arrivals = 0;
     }
     sync_block();

@@ -26,7 +26,10 @@ struct Sums {
  private:
   using Weights = WeightFragments<T::kEncoding>;
   // Unrolled steps overlap their loads with each other's arithmetic, as far as registers allow.
-  static constexpr int kStepsAtOnce = Weights::kTerms > 1 ? 1 : T::kSteps;
+  static constexpr int kStepsAtOnce = Weights::kTerms > 1 || (scales_sums(T::kEncoding) &&
+                                                              T::kSize != TileSize::kSmall)
+                                          ? 1
+                                          : T::kSteps;
   using Scales = float[T::kWarpStrips][kStepsAtOnce][2];
 
   struct InputFragments {

@@ -110,6 +110,17 @@ void linear(Rig& rig, WeightFormat format, Quantization quantization) {
   }
 }
 
+// Long enough for several blocks to share a sum.
+void split_linear(Rig& rig) {
+  constexpr int kWidth = 1088;
+  const Weight* weight = rig.weight(WeightFormat::kBF16, 8, kWidth);
+  for (const int rows : {1, 17}) {
+    const Projection projection{rig.matrix(rows, kWidth), weight, rig.matrix(rows, weight->rows())};
+    rig->linear({&projection, 1});
+    rig.keep(projection.out);
+  }
+}
+
 void experts(Rig& rig) {
   std::vector<const Weight*> all(9);
   for (const Weight*& weight : all) weight = rig.weight(WeightFormat::kBF16, 32, 32);
@@ -135,6 +146,7 @@ void add_weight_trials(std::vector<Trial>& trials) {
   }
   add("rounded to int8", WeightFormat::kBF16, Quantization::kInt8);
   add("rounded to int4", WeightFormat::kBF16, Quantization::kInt4);
+  trials.push_back({"linear (split)", split_linear, kBf16Tolerance});
   trials.push_back({"experts", experts, kBf16Tolerance});
 }
 

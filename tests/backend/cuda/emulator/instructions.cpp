@@ -166,6 +166,15 @@ void mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&
 }
 
 // The bytes may land at any time until they are waited for, so the target is NaN until then.
+void prefetch(const void* from, int bytes) {
+  for (const int offset : {0, bytes - 16}) {
+    const std::byte* const line = static_cast<const std::byte*>(from) + offset;
+    emulator::check_line(line, running.global,
+                         "a prefetch that is misaligned or outside the device's memory");
+    if (emulator::is_poisoned(line, 16)) emulator::fault("a prefetch from outside any allocation");
+  }
+}
+
 void copy_async(void* to_shared, const void* from, bool valid) {
   emulator::check_line(to_shared, running.shared,
                        "cp.async to bytes that are misaligned or outside shared memory");

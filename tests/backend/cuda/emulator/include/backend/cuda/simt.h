@@ -116,6 +116,8 @@ T atomic_or(T* at, T value) {
 
 inline float load_coherent(const float* at) { return *at; }
 
+inline int arrive(int* counter) { return atomic_add(counter, 1) + 1; }
+
 inline int count_ones(std::uint32_t bits) { return std::popcount(bits); }
 inline int leading_zeros(std::uint32_t bits) { return std::countl_zero(bits); }
 inline std::uint32_t permute_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t selector) {
@@ -148,6 +150,8 @@ template <int kPending>
 void wait_for_copies() {
   emulator::wait_for_copies(kPending);
 }
+
+void prefetch(const void* from, int bytes);
 
 void wait_for_earlier_kernels();
 
