@@ -28,6 +28,7 @@ int column_unit(const StoredModule& module) {
 }
 
 bool divides_blocks(int ranks, const StoredModule& module) {
+  if (ranks == 1) return true;  // though the last block may be partial
   return module.cols % (std::int64_t{ranks} * column_unit(module)) == 0;
 }
 

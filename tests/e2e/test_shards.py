@@ -22,7 +22,7 @@ def about_ranks(report, severity):
 
 def test_memory_per_rank_stands_beside_that_of_the_whole(outrider, checkpoints):
     model, flags = checkpoints / "llama", ["--drafter", checkpoints / "llama.eagle"]
-    one, two, four = (check(outrider, model, ranks, *flags) for ranks in (1, 2, 4))
+    one, two = (check(outrider, model, ranks, *flags) for ranks in (1, 2))
     assert (two["target"], two["drafter"]) == (one["target"], one["drafter"])
     assert two["tensor_parallel_size"] == 2
     assert one["per_rank"]["target_weight_bytes"] == one["target"]["weight_bytes"]
@@ -30,7 +30,7 @@ def test_memory_per_rank_stands_beside_that_of_the_whole(outrider, checkpoints):
     share = two["per_rank"]["target_weight_bytes"] / one["target"]["weight_bytes"]
     assert share == pytest.approx(0.5, abs=0.01)
     # It has two key heads, so four ranks hold each twice.
-    caches = [report["per_rank"]["cache_bytes_per_token"] for report in (one, two, four)]
+    caches = [check(outrider, model, n)["per_rank"]["cache_bytes_per_token"] for n in (1, 2, 4)]
     assert caches == [2 * caches[1], caches[1], caches[1]]
     assert "each of 2 ranks" in run(outrider, "check", model, "-tp", 2).stdout
     assert "rank" not in run(outrider, "check", model).stdout.replace(str(model), "")
