@@ -36,7 +36,7 @@ set(OUTRIDER_WITH_CUDA ON)
 # ptxas fails the build if any kernel spills a register, on any architecture.
 set(OUTRIDER_NVCC_FLAGS -std=c++20 -O2 -DNDEBUG -fmad=false --expt-relaxed-constexpr
   -Werror=cross-execution-space-call -Xptxas=--warn-on-spills,--warning-as-error
-  -Xcompiler=-ffp-contract=off,-fPIE,-fno-strict-aliasing)
+  -Xfatbin=-compress-all -Xcompiler=-ffp-contract=off,-fPIE,-fno-strict-aliasing)
 
 # The kernels differ only between sm_80 and sm_90, so two passes of the compiler's front end serve
 # every architecture. The newer PTX is kept for GPUs that come later.

@@ -29,9 +29,7 @@ Region reserve_region(std::size_t bytes) {
 
 void poison(const void* start, std::size_t bytes) { __asan_poison_memory_region(start, bytes); }
 void unpoison(const void* start, std::size_t bytes) { __asan_unpoison_memory_region(start, bytes); }
-bool is_poisoned(const void* start, std::size_t bytes) {
-  return __asan_region_is_poisoned(const_cast<void*>(start), bytes) != nullptr;
-}
+bool is_poisoned(const void* at) { return __asan_address_is_poisoned(at) != 0; }
 
 DeviceMemory::DeviceMemory()
     : region_(reserve_region(std::size_t{256} << 30)),

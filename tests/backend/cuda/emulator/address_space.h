@@ -21,7 +21,7 @@ Region reserve_region(std::size_t bytes);
 // AddressSanitizer reports any access to poisoned bytes.
 void poison(const void* start, std::size_t bytes);
 void unpoison(const void* start, std::size_t bytes);
-bool is_poisoned(const void* start, std::size_t bytes);
+bool is_poisoned(const void* at);
 
 // The GPUs' memory. No address is used twice, and poison lies around every allocation. Touching it
 // while it is closed is a segmentation fault, as it would be with a real GPU.

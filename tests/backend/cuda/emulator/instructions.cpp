@@ -165,16 +165,16 @@ void mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&
   meet(emulator::kMma);
 }
 
-// The bytes may land at any time until they are waited for, so the target is NaN until then.
 void prefetch(const void* from, int bytes) {
   for (const int offset : {0, bytes - 16}) {
     const std::byte* const line = static_cast<const std::byte*>(from) + offset;
     emulator::check_line(line, running.global,
                          "a prefetch that is misaligned or outside the device's memory");
-    if (emulator::is_poisoned(line, 16)) emulator::fault("a prefetch from outside any allocation");
+    if (emulator::is_poisoned(line + 15)) emulator::fault("a prefetch from outside any allocation");
   }
 }
 
+// The bytes may land at any time until they are waited for, so the target is NaN until then.
 void copy_async(void* to_shared, const void* from, bool valid) {
   emulator::check_line(to_shared, running.shared,
                        "cp.async to bytes that are misaligned or outside shared memory");
@@ -183,7 +183,10 @@ void copy_async(void* to_shared, const void* from, bool valid) {
   Thread& self = *running.thread;
   emulator::PendingCopy copy{to_shared, {}, self.groups};
   if (valid) {
-    if (emulator::is_poisoned(from, 16)) emulator::fault("cp.async from outside any allocation");
+    // Allocations start aligned, so the last byte speaks for the line.
+    if (emulator::is_poisoned(static_cast<const std::byte*>(from) + 15)) {
+      emulator::fault("cp.async from outside any allocation");
+    }
     __builtin_memcpy(copy.bytes.data(), from, 16);
   }
   self.copies.push_back(copy);
