@@ -8,12 +8,19 @@
 #include "cli/checked_model.h"
 #include "cli/commands.h"
 #include "cli/model_sizes.h"
+#include "cli/probe/probe.h"
 #include "cli/quantities.h"
 #include "cli/terminal.h"
 #include "engine/sizing.h"
 
 namespace outrider {
 namespace {
+
+// The model's findings, and those of --probe.
+struct Outcome {
+  Findings findings;
+  std::optional<ProbeReport> probe;
+};
 
 Json sizes_json(const ModelReport& report) {
   return {{"weight_bytes", report.weight_bytes},
@@ -69,29 +76,33 @@ Json rank_json(const std::optional<ModelReport>& rank, const Deployment& deploym
   return json;
 }
 
-Json report_json(const CommandLine& line, const CheckedModel& model) {
+Json report_json(const CommandLine& line, const CheckedModel& model, const Outcome& outcome) {
   const ModelSizes sizes = measure_model(line.deployment, model.deployment());
   Json findings = Json::array();
-  for (const Finding& finding : model.findings().all()) {
+  for (const Finding& finding : outcome.findings.all()) {
     findings.push_back({{"severity", name_of(finding.severity)},
                         {"file", finding.file},
                         {"subject", finding.subject},
                         {"message", finding.message},
                         {"fix", finding.fix}});
   }
-  return {{"ok", model.findings().error_count() == 0},
-          {"findings", std::move(findings)},
-          {"target", target_json(sizes.target, model.deployment())},
-          {"drafter", drafter_json(named_drafter(line, sizes))},
-          {"tensor_parallel_size", line.deployment.ranks},
-          {"per_rank", rank_json(sizes.per_rank, model.deployment())}};
+  Json json = {{"ok", outcome.findings.error_count() == 0},
+               {"findings", std::move(findings)},
+               {"target", target_json(sizes.target, model.deployment())},
+               {"drafter", drafter_json(named_drafter(line, sizes))},
+               {"tensor_parallel_size", line.deployment.ranks},
+               {"per_rank", rank_json(sizes.per_rank, model.deployment())}};
+  if (line.probe) json["probe"] = outcome.probe ? probe_json(*outcome.probe) : Json();
+  return json;
 }
 
 class TextReport {
  public:
-  TextReport(const CommandLine& line, const CheckedModel& model, const Terminal& terminal)
+  TextReport(const CommandLine& line, const CheckedModel& model, const Outcome& outcome,
+             const Terminal& terminal)
       : line_(line),
         model_(model),
+        outcome_(outcome),
         terminal_(terminal),
         sizes_(measure_model(line.deployment, model.deployment())) {}
 
@@ -105,8 +116,12 @@ class TextReport {
       write_sizes(*sizes_.per_rank);
       text_ += '\n';
     }
+    if (const auto& probe = outcome_.probe) {
+      heading("Probe", probe_summary(*probe));
+      text_ += probe_table(*probe) + "\n";
+    }
     for (const Severity severity : {Severity::kNote, Severity::kWarning, Severity::kError}) {
-      for (const Finding& finding : model_.findings().all()) {
+      for (const Finding& finding : outcome_.findings.all()) {
         if (finding.severity == severity) write_finding(finding);
       }
     }
@@ -204,9 +219,9 @@ class TextReport {
   }
 
   void write_verdict() {
-    const int errors = model_.findings().error_count();
+    const int errors = outcome_.findings.error_count();
     const auto warnings =
-        std::ranges::count(model_.findings().all(), Severity::kWarning, &Finding::severity);
+        std::ranges::count(outcome_.findings.all(), Severity::kWarning, &Finding::severity);
     std::string verdict = errors > 0 ? "Will not run: " + counted(errors, "error") : "Ready to run";
     if (warnings > 0) verdict += (errors > 0 ? " and " : ", with ") + counted(warnings, "warning");
     text_ += terminal_.styled(errors > 0 ? Style::kRed : Style::kGreen, verdict + ".") + "\n";
@@ -214,6 +229,7 @@ class TextReport {
 
   const CommandLine& line_;
   const CheckedModel& model_;
+  const Outcome& outcome_;
   const Terminal& terminal_;
   ModelSizes sizes_;
   std::string text_;
@@ -222,11 +238,13 @@ class TextReport {
 }  // namespace
 
 ExitStatus run_check(const CommandLine& line) {
-  const CheckedModel model(line);
+  CheckedModel model(line);
+  Outcome outcome{model.findings()};
+  if (line.probe) outcome.probe = probe_drafter(line, model, outcome.findings);
   const Terminal terminal(stdout);
-  terminal.write(line.json ? dump_json(report_json(line, model)) + "\n"
-                           : TextReport(line, model, terminal).write());
-  return model.findings().error_count() == 0 ? ExitStatus::kDone : ExitStatus::kBadInput;
+  terminal.write(line.json ? dump_json(report_json(line, model, outcome)) + "\n"
+                           : TextReport(line, model, outcome, terminal).write());
+  return outcome.findings.error_count() == 0 ? ExitStatus::kDone : ExitStatus::kBadInput;
 }
 
 }  // namespace outrider

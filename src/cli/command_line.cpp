@@ -64,6 +64,16 @@ void declare_generate(const FlagGroup& flags, CommandLine& line) {
                   line.request);
 }
 
+void declare_probe(const FlagGroup& flags, CommandLine& line) {
+  flags.toggle("--probe",
+               "Load the pair, measure acceptance, and look for a better reading of the drafter's "
+               "config",
+               line.probe);
+  declare_input(flags, line);
+  flags.value("--max-tokens", "N", "The longest answer (48)",
+              [&](Text n) { line.request.max_tokens = read_count(n); });
+}
+
 void declare_server(const FlagGroup& flags, ServerOptions& server) {
   flags.value("--host", "HOST", "The address to listen on (127.0.0.1)",
               [&](Text host) { server.host = host; });
@@ -177,9 +187,11 @@ constexpr CommandEntry kCommands[] = {
      }},
     {Command::kCheck, "check", "Say whether a model, a drafter and the flags fit together",
      "  outrider check Qwen/Qwen3-4B --drafter z-lab/Qwen3-4B-DFlash-b16\n"
+     "  outrider check ./model --drafter ./drafter --probe\n"
      "  outrider check ./model --drafter mtp --max-model-len 32K --json",
      [](const FlagGroup& flags, CommandLine& line) {
        declare_json(flags, line);
+       declare_probe(flags.under("Probing"), line);
        declare_server(flags.under("Server"), line.server);
      }},
     {Command::kBench, "bench", "Measure plain against speculative speed, or rank several drafters",
@@ -217,6 +229,8 @@ void report_conflicts(CommandLine& line) {
          "give it another name");
   forbid(!line.bench.contenders.empty() && !line.bench.parts.speculative, "--parts",
          "ranking drafters needs the speculative part", "add it, or leave --parts out");
+  forbid(line.command == Command::kCheck && !line.probe && (has_input || line.request.max_tokens),
+         has_input ? "--input" : "--max-tokens", "only a probe runs prompts", "add --probe");
   forbid(line.generate.trace && !line.json, "--trace", "is written only as JSON", "add --json");
   forbid(line.generate.raw && line.request.system, "--system", "a raw prompt has no messages",
          "remove --raw or --system");

@@ -176,13 +176,14 @@ BlockDescription choose_reading(const Pairing& pairing, BlockDescription descrip
   // Unless only some layers slide, kSliding is one of the other two.
   const auto full = std::ranges::count(description.stack.windows, 0);
   const bool mixed = full > 0 && full < description.stack.depth();
-  description.causal = pairing.choices.choose(&Reading::causal, description.causal);
-  if (!mixed && description.causal == Causality::kSliding) {
-    description.causal = full > 0 ? Causality::kNone : Causality::kAll;
-  }
+  const auto plainest = [&](Causality causal) {
+    if (mixed || causal != Causality::kSliding) return causal;
+    return full > 0 ? Causality::kNone : Causality::kAll;
+  };
+  description.causal = pairing.choices.choose(&Reading::causal, plainest(description.causal));
   for (const Causality other : {Causality::kNone, Causality::kSliding, Causality::kAll}) {
-    if (other == description.causal || (other == Causality::kSliding && !mixed)) continue;
-    pairing.choices.offer(&Reading::causal, other);
+    if (plainest(other) == plainest(description.causal)) continue;
+    pairing.choices.offer(&Reading::causal, plainest(other));
   }
   return description;
 }

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "cli/deployment.h"
+#include "cli/probe/search.h"
+#include "engine/script.h"
+
+namespace outrider {
+
+// Rehearses a loaded deployment's drafter under `given` with each of the changes that its files
+// allow, and leaves it under one of them. The target reads the scripts once.
+std::vector<Trial> run_trials(Deployment& deployment, std::span<const Script> scripts,
+                              const Reading& given, std::span<const Reading> changes);
+
+}  // namespace outrider
