@@ -34,6 +34,7 @@ endif()
 set(OUTRIDER_WITH_CUDA ON)
 
 # ptxas fails the build if any kernel spills a register, on any architecture.
+# fmt 9 turns constexpr off for nvcc, which its C++20 code does not survive.
 set(OUTRIDER_NVCC_FLAGS -std=c++20 -O2 -DNDEBUG -fmad=false --expt-relaxed-constexpr
   -Werror=cross-execution-space-call -Xptxas=--warn-on-spills,--warning-as-error
   -Xfatbin=-compress-all -Xcompiler=-ffp-contract=off,-fPIE,-fno-strict-aliasing)
