@@ -95,17 +95,19 @@ std::string ShardRule::working_ranks(const StoredModule* blocks) const {
 }
 
 void ShardRule::report(const Checkpoint& checkpoint, Severity gravest, Findings& findings) const {
-  constexpr std::string_view kHeldWhole = ", so every rank holds those layers whole";
   const int ranks = rank_.count;
   for (const Extent& extent : sizes_) {
     if (divides(ranks, extent)) continue;
     const Severity severity = std::max(extent.severity, gravest);
-    const bool refused = severity == Severity::kError;
+    std::string message =
+        fmt::format("{} ranks cannot share {} {} evenly", ranks, extent.size, extent.unit);
+    if (severity != Severity::kError) message += ", so every rank holds those layers whole";
     findings.add(
-        {severity, checkpoint.config_file(), extent.key,
-         fmt::format("{} ranks cannot share {} {} evenly{}", ranks, extent.size, extent.unit,
-                     refused ? "" : kHeldWhole),
-         fmt::format("{}use {}", refused ? "" : "to divide them, ", working_ranks(nullptr))});
+        {severity, checkpoint.config_file(), extent.key, std::move(message),
+         fmt::format(
+             "{} {}",
+             severity == Severity::kNote ? "none is needed; the drafter's own sizes allow" : "use",
+             working_ranks(nullptr))});
   }
   for (const auto& [first, kind, count] : undivided_blocks_) {
     const StoredModule& module = first.module;
