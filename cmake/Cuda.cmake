@@ -35,8 +35,9 @@ set(OUTRIDER_WITH_CUDA ON)
 
 # ptxas fails the build if any kernel spills a register, on any architecture.
 # fmt 9 turns constexpr off for nvcc, which its C++20 code does not survive.
-set(OUTRIDER_NVCC_FLAGS -std=c++20 -O2 -DNDEBUG -fmad=false --expt-relaxed-constexpr
-  -Werror=cross-execution-space-call -Xptxas=--warn-on-spills,--warning-as-error
+set(OUTRIDER_NVCC_FLAGS -std=c++20 -O2 -DNDEBUG -DFMT_USE_CONSTEXPR=1 -fmad=false
+  --expt-relaxed-constexpr -Werror=cross-execution-space-call
+  -Xptxas=--warn-on-spills,--warning-as-error
   -Xfatbin=-compress-all -Xcompiler=-ffp-contract=off,-fPIE,-fno-strict-aliasing)
 
 # The kernels differ only between sm_80 and sm_90, so two passes of the compiler's front end serve
