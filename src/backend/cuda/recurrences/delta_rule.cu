@@ -77,7 +77,7 @@ template <int kLanes>
 struct DeltaSteps {
   static constexpr const char* kName = "delta_rule";
   static constexpr int kThreads = std::min(kLanes * kWarpSize, 256);
-  static constexpr int kBlocksPerSm = 2;
+  static constexpr int kBlocksPerSm = kLanes < kMostLanes ? 2 : 1;
   static constexpr int kTeams = kThreads / kLanes;
   using Vector = float[kLaneKeys];  // element i is key channel lane + i * kLanes
   using Quad = Packet<float, 4>;
