@@ -31,13 +31,14 @@ Layer random_attention_layer(Random& random, DType type) {
 
 TEST_P(HistoryOps, AttentionMatchesTheReferenceAtOddShapes) {
   Random random(1);
-  for (int i = 0; i < 30; ++i) {
+  for (int i = 0; i < (GetParam().emulated ? 12 : 30); ++i) {
     expect_matches_reference(GetParam(), random_attention_layer(random, kCacheTypes[i % 2]));
   }
 }
 
 TEST_P(HistoryOps, AttentionMatchesTheReferenceAtPublishedShapes) {
   for (const DType type : kCacheTypes) {
+    if (GetParam().emulated && type == DType::kF32) continue;
     const Attention mistral{.heads = 32, .latent_width = 256, .boost = 0.1F, .boost_period = 64};
     for (const Layer& layer : {
              attention_layer({type, 3, 64, 64}, {.heads = 9}, 600),     // SmolLM2-135M
@@ -54,7 +55,7 @@ TEST_P(HistoryOps, AttentionMatchesTheReferenceAtPublishedShapes) {
 }
 
 TEST_P(HistoryOps, AttentionIsRowInvariant) {
-  for (int seed = 0; seed < 40; ++seed) {
+  for (int seed = 0; seed < (GetParam().emulated ? 6 : 40); ++seed) {
     Random random(seed);
     expect_row_invariant(GetParam(), random_attention_layer(random, kCacheTypes[seed % 2]), seed);
   }
@@ -63,7 +64,7 @@ TEST_P(HistoryOps, AttentionIsRowInvariant) {
 TEST_P(HistoryOps, AttentionHoldsWhereSegmentsLengthen) {
   const Layer layer = attention_layer({DType::kBF16, 1, 32, 32}, {.heads = 2}, 8700);
   expect_matches_reference(GetParam(), layer);
-  expect_row_invariant(GetParam(), layer, 1);
+  if (!GetParam().emulated) expect_row_invariant(GetParam(), layer, 1);
 }
 
 TEST_P(HistoryOps, ALongPromptAttendsAlikeInAnyChunks) {
@@ -82,6 +83,7 @@ TEST_P(HistoryOps, ALongPromptAttendsAlikeInAnyChunks) {
   EXPECT_TRUE(is_close(whole, in_chunks_of(600, make_reference_backend(layer.precision)),
                        layer.tolerance_of(GetParam())));
   for (const int rows : {1, 25, 200}) {
+    if (GetParam().emulated && rows != 25) continue;
     EXPECT_TRUE(has_same_bits(in_chunks_of(rows, GetParam().make(layer.precision, 2)), whole));
   }
 }
@@ -144,6 +146,7 @@ TEST_P(HistoryOps, SparseAttentionMatchesTheReferenceAndIsRowInvariant) {
           sparse_layer(type, {2, 17, 3, 5, 1}, 70),
           sparse_layer(type, {32, 128, 4, 80, 0}, 1100)}) {
       expect_matches_reference(GetParam(), layer);
+      if (GetParam().emulated && layer.context > 1000) continue;
       expect_row_invariant(GetParam(), layer, ++seed);
     }
   }
@@ -163,7 +166,9 @@ TEST_P(HistoryOps, RecurrencesMatchTheReferenceAndAreRowInvariant) {
         convolution_layer(300, 4, true), convolution_layer(21, 6, false), delta_layer({2, 4, 5, 3}),
         delta_layer({1, 3, 19, 87}), delta_layer({3, 3, 9, 20, nullptr, nullptr, true, -5})}) {
     expect_matches_reference(GetParam(), layer);
-    for (int seed = 0; seed < 6; ++seed) expect_row_invariant(GetParam(), layer, seed);
+    for (int seed = 0; seed < (GetParam().emulated ? 2 : 6); ++seed) {
+      expect_row_invariant(GetParam(), layer, seed);
+    }
   }
 }
 
@@ -171,7 +176,7 @@ TEST_P(HistoryOps, RecurrencesHoldAtPublishedWidths) {
   for (const Layer& layer : {convolution_layer(8192, 4, false), delta_layer({2, 6, 128, 128}),
                              delta_layer({4, 4, 128, 128, nullptr, nullptr, true, -5})}) {
     expect_matches_reference(GetParam(), layer);
-    expect_row_invariant(GetParam(), layer, 1);
+    if (!GetParam().emulated) expect_row_invariant(GetParam(), layer, 1);
   }
 }
 

@@ -142,6 +142,7 @@ TEST_P(Sampling, NothingAllowedGivesNoToken) {
 }
 
 TEST_P(Sampling, SamplesFollowTheTruncatedSoftmax) {
+  if (GetParam().emulated) GTEST_SKIP() << "too many draws to emulate";
   constexpr int kDraws = 20000;
   constexpr float kTemperature = 0.8F;
   constexpr double kCritical = 24.3;  // chi-square passes it once in 1000 at 7 degrees of freedom

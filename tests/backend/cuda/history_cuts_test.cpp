@@ -52,6 +52,23 @@ TEST_P(HistoryCuts, EveryKeyCountsOnce) {
   }
 }
 
+// Drafts take up splits that already have keys, on both sides of a block's end.
+TEST_P(HistoryCuts, BranchesResumeTheirSplits) {
+  constexpr int kContext = 317;
+  const Layer layer = attention_layer({DType::kBF16, 64, 16, 16}, {.heads = 64}, kContext);
+  const Table inputs = Random(2).table(12, layer.input_width);
+  const Table tree = answers(GetParam().make(layer.precision, 2), layer,
+                             {{{0, kContext, 0, tangled_tree()}}}, inputs);
+  Table path;
+  Table expected;
+  for (const int node : {1, 4, 6, 8, 10}) {
+    path.append(inputs.row_range(node, 1));
+    expected.append(tree.row_range(node, 1));
+  }
+  EXPECT_TRUE(has_same_bits(
+      answers(GetParam().make(layer.precision, 1), layer, {{{0, kContext, 5}}}, path), expected));
+}
+
 // The one step has enough queries for tiles to take whole histories, even on a large GPU. The
 // tree crosses a block's end, and one of its branches is NaN.
 TEST_P(HistoryCuts, PrefillTilesGiveTheBitsOfSplits) {

@@ -10,14 +10,16 @@
 namespace outrider::testing {
 
 std::vector<BackendMaker> backends_under_test() {
-  return {{"cuda",
-           [](Precision precision, int threads) {
-             setenv("OUTRIDER_EMULATED_SMS", std::to_string(threads * threads).c_str(), 1);
-             // Without the pool, the sanitizer knows the bounds of every buffer.
-             return std::make_unique<cuda::CudaBackend>(precision,
-                                                        cuda::DeviceOptions{.pool = false});
-           },
-           true}};
+  return {{.name = "cuda",
+           .make =
+               [](Precision precision, int threads) {
+                 setenv("OUTRIDER_EMULATED_SMS", std::to_string(threads * threads).c_str(), 1);
+                 // Without the pool, the sanitizer knows the bounds of every buffer.
+                 return std::make_unique<cuda::CudaBackend>(precision,
+                                                            cuda::DeviceOptions{.pool = false});
+               },
+           .rounds_attention = true,
+           .emulated = true}};
 }
 
 std::vector<BackendMaker> matmuls_under_test() { return backends_under_test(); }

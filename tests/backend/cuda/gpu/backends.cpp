@@ -14,11 +14,12 @@ std::vector<BackendMaker> backends_under_test() {
     std::cerr << "Skipped: " << list.why_none << '\n';
     std::exit(77);
   }
-  return {{"cuda",
-           [](Precision precision, int /*threads*/) {
-             return make_cuda_backend({.precision = precision, .self_test = false});
-           },
-           true}};
+  return {{.name = "cuda",
+           .make =
+               [](Precision precision, int /*threads*/) {
+                 return make_cuda_backend({.precision = precision, .self_test = false});
+               },
+           .rounds_attention = true}};
 }
 
 std::vector<BackendMaker> matmuls_under_test() { return backends_under_test(); }
