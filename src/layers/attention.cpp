@@ -86,7 +86,7 @@ void GroupedAttention::bind_queries(const Binder& binder, const AttentionSetting
   }
 }
 
-void GroupedAttention::forward(const Pass& pass, Matrix in, Output out) const {
+void GroupedAttention::forward(const Pass& pass, Matrix in, Destination out) const {
   Backend& backend = pass.backend();
   const Matrix queries = pass.take(q_.rows());
   const Matrix keys = pass.take(k_.rows());

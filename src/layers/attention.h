@@ -50,7 +50,7 @@ class GroupedAttention final : public Mixer {
  public:
   GroupedAttention(const Blueprint& blueprint, const AttentionSettings& settings);
 
-  void forward(const Pass& pass, Matrix in, Output out) const override;
+  void forward(const Pass& pass, Matrix in, Destination out) const override;
   void store(const Pass& pass, Matrix in) const override;
 
  private:

@@ -120,7 +120,7 @@ Matrix DeltaNet::advance(const Pass& pass, Matrix inputs) const {
   return recalled;
 }
 
-void DeltaNet::forward(const Pass& pass, Matrix in, Output out) const {
+void DeltaNet::forward(const Pass& pass, Matrix in, Destination out) const {
   const Matrix gates = pass.take(out_.cols());
   const Matrix recalled = advance(pass, project_inputs(pass, in, gates));
   norm_.apply(pass.backend(), recalled, recalled);

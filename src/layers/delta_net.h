@@ -31,7 +31,7 @@ class DeltaNet final : public Mixer, public Recurrence {
  public:
   DeltaNet(const Blueprint& blueprint, const DeltaNetSettings& settings);
 
-  void forward(const Pass& pass, Matrix in, Output out) const override;
+  void forward(const Pass& pass, Matrix in, Destination out) const override;
   void store(const Pass& pass, Matrix in) const override;
   void replay(const Pass& pass, Matrix inputs) const override;
 

@@ -86,7 +86,7 @@ LatentAttention::LatentAttention(const Blueprint& blueprint, const LatentSetting
   skip_cache_scales(binder);
 }
 
-void LatentAttention::forward(const Pass& pass, Matrix in, Output out) const {
+void LatentAttention::forward(const Pass& pass, Matrix in, Destination out) const {
   Backend& backend = pass.backend();
   const Matrix query_latents = pass.take(query_down_.rows());
   if (pass.shared_selection().reused) {

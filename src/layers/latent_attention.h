@@ -51,7 +51,7 @@ class LatentAttention final : public Mixer {
  public:
   LatentAttention(const Blueprint& blueprint, const LatentSettings& settings);
 
-  void forward(const Pass& pass, Matrix in, Output out) const override;
+  void forward(const Pass& pass, Matrix in, Destination out) const override;
   void store(const Pass& pass, Matrix in) const override;
 
  private:

@@ -28,7 +28,7 @@ struct Blueprint {
 class Sublayer {
  public:
   virtual ~Sublayer() = default;
-  virtual void forward(const Pass& pass, Matrix in, Output out) const = 0;
+  virtual void forward(const Pass& pass, Matrix in, Destination out) const = 0;
 };
 
 class Mixer : public Sublayer {

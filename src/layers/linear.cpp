@@ -12,7 +12,7 @@ Linear::Linear(const Binder& binder, std::string_view name, int rows, int cols, 
   if (cut.cols.index() == 0) bias_ = bias;  // a sum has it once
 }
 
-void Linear::apply(Backend& backend, Matrix in, Output out) const {
+void Linear::apply(Backend& backend, Matrix in, Destination out) const {
   project(backend, {projection(in, out)});
 }
 
@@ -22,9 +22,9 @@ Matrix Linear::apply(Scratch& scratch, Matrix in) const {
   return out;
 }
 
-void Linear::apply_summed(Scratch& scratch, Matrix in, Output out) const {
+void Linear::apply_summed(Scratch& scratch, Matrix in, Destination out) const {
   sum_over_ranks(scratch, weight_.cut().cols, out,
-                 [&](Output term) { apply(scratch.backend(), in, term); });
+                 [&](Destination term) { apply(scratch.backend(), in, term); });
 }
 
 }  // namespace outrider

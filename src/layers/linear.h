@@ -10,7 +10,7 @@
 namespace outrider {
 
 // Where a result goes. Adding straight to the residual stream saves an op.
-struct Output {
+struct Destination {
   Matrix matrix;
   bool accumulate = false;
 };
@@ -27,13 +27,13 @@ class Linear {
   int rows() const { return weight_.rows(); }  // these two are this rank's
   int cols() const { return weight_.cols(); }
 
-  Projection projection(Matrix in, Output out) const {
+  Projection projection(Matrix in, Destination out) const {
     return {in, &weight_.weight(), out.matrix, bias_.data(), out.accumulate};
   }
-  void apply(Backend& backend, Matrix in, Output out) const;
+  void apply(Backend& backend, Matrix in, Destination out) const;
   Matrix apply(Scratch& scratch, Matrix in) const;
   // Where the ranks divide the columns, those give one rank's term, and this the sum of them all.
-  void apply_summed(Scratch& scratch, Matrix in, Output out) const;
+  void apply_summed(Scratch& scratch, Matrix in, Destination out) const;
 
  private:
   MatrixHandle weight_;

@@ -7,7 +7,7 @@ namespace outrider {
 namespace {
 
 // What an op that can only add is to add to.
-Matrix base_of(Backend& backend, Output out) {
+Matrix base_of(Backend& backend, Destination out) {
   if (!out.accumulate) {
     OUTRIDER_ASSERT(out.matrix.stride == out.matrix.cols);
     backend.zero(out.matrix.data, sizeof(float) * out.matrix.rows * out.matrix.cols);
@@ -88,15 +88,15 @@ std::span<const Weight* const> Mixture::Bank::weights() const {
   return weights_;
 }
 
-void Mixture::forward(const Pass& pass, Matrix in, Output out) const {
+void Mixture::forward(const Pass& pass, Matrix in, Destination out) const {
   // Blocks may let the ranks divide only one of the two kinds. Otherwise one sum serves both.
   const bool apart = shared_ && shared_->share().is_whole() != share_.is_whole();
   if (apart) {
     sum_over_ranks(pass.scratch(), shared_->share(), out,
-                   [&](Output term) { write_shared(pass, in, term); });
+                   [&](Destination term) { write_shared(pass, in, term); });
     out.accumulate = true;
   }
-  sum_over_ranks(pass.scratch(), share_, out, [&](Output term) {
+  sum_over_ranks(pass.scratch(), share_, out, [&](Destination term) {
     if (shared_ && !apart) {
       write_shared(pass, in, term);
       term.accumulate = true;
@@ -105,7 +105,7 @@ void Mixture::forward(const Pass& pass, Matrix in, Output out) const {
   });
 }
 
-void Mixture::write_shared(const Pass& pass, Matrix in, Output out) const {
+void Mixture::write_shared(const Pass& pass, Matrix in, Destination out) const {
   if (!shared_gate_) return shared_->write_term(pass, in, out);
   Backend& backend = pass.backend();
   const Matrix result = pass.take(in.cols);
@@ -114,7 +114,7 @@ void Mixture::write_shared(const Pass& pass, Matrix in, Output out) const {
   backend.add(base_of(backend, out), result, 1);
 }
 
-void Mixture::add_routed(const Pass& pass, Matrix in, Output out) const {
+void Mixture::add_routed(const Pass& pass, Matrix in, Destination out) const {
   Backend& backend = pass.backend();
   const Indices chosen = pass.scratch().take<std::int32_t>(in.rows, chosen_);
   const Matrix weights = pass.take(chosen_);

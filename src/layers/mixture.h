@@ -30,7 +30,7 @@ class Mixture final : public Sublayer {
   Mixture(const Binder& binder, const MixtureSettings& settings, std::optional<Mlp> shared = {},
           Linear shared_gate = {});
 
-  void forward(const Pass& pass, Matrix in, Output out) const override;
+  void forward(const Pass& pass, Matrix in, Destination out) const override;
 
  private:
   // The same matrix of every expert.
@@ -46,8 +46,8 @@ class Mixture final : public Sublayer {
 
   void bind_experts(const Binder& binder, const MixtureSettings& settings);
   // Both give this rank's term.
-  void write_shared(const Pass& pass, Matrix in, Output out) const;
-  void add_routed(const Pass& pass, Matrix in, Output out) const;
+  void write_shared(const Pass& pass, Matrix in, Destination out) const;
+  void add_routed(const Pass& pass, Matrix in, Destination out) const;
 
   Share share_;  // of the routed experts
   Linear router_;

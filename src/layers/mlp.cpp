@@ -20,11 +20,12 @@ Mlp::Mlp(const Binder& binder, const MlpSettings& settings) : activation_(settin
   down_ = Linear(binder, names.down, width, inner, settings.biased, Use::kLayer, {.cols = share_});
 }
 
-void Mlp::forward(const Pass& pass, Matrix in, Output out) const {
-  sum_over_ranks(pass.scratch(), share_, out, [&](Output term) { write_term(pass, in, term); });
+void Mlp::forward(const Pass& pass, Matrix in, Destination out) const {
+  sum_over_ranks(pass.scratch(), share_, out,
+                 [&](Destination term) { write_term(pass, in, term); });
 }
 
-void Mlp::write_term(const Pass& pass, Matrix in, Output out) const {
+void Mlp::write_term(const Pass& pass, Matrix in, Destination out) const {
   const Matrix gate = pass.take(gate_.rows());
   const Matrix up = pass.take(up_.rows());
   project(pass.backend(), {gate_.projection(in, {gate}), up_.projection(in, {up})});

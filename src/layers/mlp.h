@@ -29,11 +29,11 @@ MlpSettings read_mlp(const Config& config, std::string_view key, int width, MlpN
 class Mlp final : public Sublayer {
  public:
   Mlp(const Binder& binder, const MlpSettings& settings);
-  void forward(const Pass& pass, Matrix in, Output out) const override;
+  void forward(const Pass& pass, Matrix in, Destination out) const override;
 
   // For a caller that has more to add to the sum over the ranks.
   const Share& share() const { return share_; }
-  void write_term(const Pass& pass, Matrix in, Output out) const;
+  void write_term(const Pass& pass, Matrix in, Destination out) const;
 
  private:
   Share share_;

@@ -27,8 +27,8 @@ class Pieces {
 
 }  // namespace
 
-void sum_over_ranks(Scratch& scratch, const Share& share, Output out,
-                    FunctionRef<void(Output)> write_term) {
+void sum_over_ranks(Scratch& scratch, const Share& share, Destination out,
+                    FunctionRef<void(Destination)> write_term) {
   if (share.is_whole()) return write_term(out);
   const Scratch::Scope scope(scratch);
   const Pieces terms(scratch, share, out.matrix.rows, out.matrix.cols);

@@ -9,8 +9,8 @@
 namespace outrider {
 
 // `write_term` makes this rank's term of the sum. Terms are added in the order of the ranks.
-void sum_over_ranks(Scratch& scratch, const Share& share, Output out,
-                    FunctionRef<void(Output)> write_term);
+void sum_over_ranks(Scratch& scratch, const Share& share, Destination out,
+                    FunctionRef<void(Destination)> write_term);
 
 // `write_part` makes this rank's share of the columns of `out`.
 void join_over_ranks(Scratch& scratch, const Share& share, Matrix out,
