@@ -15,7 +15,11 @@ add_compile_options(-ffp-contract=off)
 
 find_program(OUTRIDER_CCACHE ccache)
 if(OUTRIDER_CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${OUTRIDER_CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+    env CCACHE_PREFIX=${PROJECT_SOURCE_DIR}/scripts/precompiled.sh ${OUTRIDER_CCACHE})
+  if(PROJECT_SOURCE_DIR MATCHES " ")  # ccache would split the path
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${OUTRIDER_CCACHE})
+  endif()
 endif()
 
 find_program(OUTRIDER_LLD ld.lld-19)

@@ -11,6 +11,7 @@ import hashlib
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -19,7 +20,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 STAMPS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "outrider/tidy"
-CLANG, CLANG_TIDY = "clang++-19", "clang-tidy-19"
+CLANG = "clang++-19"
+CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy-19"  # 22 skips the system's headers
 
 
 @dataclass(frozen=True)
