@@ -126,12 +126,12 @@ void FlagGroup::toggle(const char* names, const char* help, bool& on) const {
 }
 
 ArgumentParser::ArgumentParser(const std::string& summary, const std::string& footer,
-                               const std::string& version, Findings& verdicts)
+                               std::string (*describe_version)(), Findings& verdicts)
     : app_(std::make_unique<CLI::App>(summary + "\n", "outrider")), verdicts_(verdicts) {
   app_->formatter(std::make_shared<HelpFormatter>());
   app_->footer(footer);
   app_->set_help_flag("-h,--help", "Show this help");
-  app_->set_version_flag("--version", version, "Show the version");
+  app_->set_version_flag("--version", describe_version, "Show the version, kernel sets and GPUs");
   app_->require_subcommand(0, 1);
 }
 

@@ -47,8 +47,8 @@ class ArgumentParser {
   };
 
   // Faults of the command line are added to `verdicts`.
-  ArgumentParser(const std::string& summary, const std::string& footer, const std::string& version,
-                 Findings& verdicts);
+  ArgumentParser(const std::string& summary, const std::string& footer,
+                 std::string (*describe_version)(), Findings& verdicts);
   ~ArgumentParser();
 
   FlagGroup add_command(const std::string& name, const std::string& summary,

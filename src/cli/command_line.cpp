@@ -7,6 +7,7 @@
 #include "cli/compare/flags.h"
 #include "cli/engine_flags.h"
 #include "cli/flag_values.h"
+#include "cli/version.h"
 #include "cli/vllm_arguments.h"
 
 namespace outrider {
@@ -245,7 +246,7 @@ CommandLine parse_command_line(std::span<const std::string> arguments) {
                         "`outrider COMMAND --help` lists a command's flags.\n"
                         "Exit status: 0 done, 1 the files or requests are at fault, 2 the command "
                         "line is.",
-                        "outrider " OUTRIDER_VERSION, line.verdicts);
+                        describe_version, line.verdicts);
   for (const CommandEntry& entry : kCommands) {
     const FlagGroup flags = parser.add_command(entry.name, entry.summary, entry.examples);
     if (arguments.empty() || arguments.front() != entry.name) continue;

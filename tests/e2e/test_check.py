@@ -28,7 +28,8 @@ def findings(report, severity):
 
 
 def test_version_and_help(outrider):
-    assert re.fullmatch(r"outrider \d+\.\d+\.\d+\n", run(outrider, "--version").stdout)
+    version = r"outrider \d+\.\d+\.\d+\nCPU kernel sets: scalar.*\n(GPU.*: .+\n)+"
+    assert re.fullmatch(version, run(outrider, "--version").stdout)
     overview = run(outrider, "--help").stdout
     for command in COMMANDS:
         assert command in overview
