@@ -48,6 +48,7 @@ struct Deployment::Parts {
     if (draft.drafter) draft.weights->shards.connect(collective.get());
   }
   ModelFiles files() const { return {checkpoint.get(), draft.checkpoint.get()}; }
+  ranks::Group* followers() const { return has_followers ? group.get() : nullptr; }
   Journal* journal() const { return group ? &group->journal() : nullptr; }
 
   DeploymentOptions options;
@@ -129,8 +130,7 @@ Deployment::Deployment(const DeploymentOptions& options)
 
 Deployment::~Deployment() {
   if (!parts_->has_followers || std::uncaught_exceptions() > 0) return;
-  send_errand(*parts_->group, Errand::kLeave, parts_->options);
-  parts_->group->part();
+  run_errand(parts_->followers(), Errand::kLeave, parts_->options, [&] { parts_->group->part(); });
 }
 
 const Findings& Deployment::findings() const { return parts_->findings; }
@@ -165,6 +165,7 @@ void Deployment::load(const CollectiveFactory& join) {
   if (parts.options.cluster.nodes == 1 && parts.options.rank == 0) parts.files().map_weights();
   if (!join) meet_ranks();
   map_together(parts.group.get(), parts.options, parts.files());
+  if (parts.group && parts.device.kind() == DeviceKind::kCuda) parts.group->use_nccl(backend());
   if (parts.group) parts.collective = parts.group;
   parts.connect_plans();
   Progress progress("Loading", parts.target_report->weight_bytes +
@@ -184,29 +185,33 @@ const Drafter* Deployment::reread_drafter(const Reading& overrides) {
   Parts& parts = *parts_;
   DeploymentOptions options = parts.options;
   options.drafter.overrides = overrides;
-  if (parts.has_followers) send_errand(*parts.group, Errand::kRereadDrafter, options);
-  if (!replan_drafter(options, *parts.target, *parts.checkpoint, parts.draft)) return nullptr;
-  parts.connect_plans();
-  load_vectors(*parts.draft.weights, *parts.backend, [](std::uint64_t) {});
-  return parts.draft.drafter.get();
+  const Drafter* drafter = nullptr;
+  run_errand(parts.followers(), Errand::kRereadDrafter, options, [&] {
+    if (!replan_drafter(options, *parts.target, *parts.checkpoint, parts.draft)) return;
+    parts.connect_plans();
+    load_vectors(*parts.draft.weights, *parts.backend, [](std::uint64_t) {});
+    drafter = parts.draft.drafter.get();
+  });
+  return drafter;
 }
 
 void Deployment::replace_drafter(const DeploymentOptions& options) {
   Parts& parts = *parts_;
-  if (parts.has_followers) send_errand(*parts.group, Errand::kReplaceDrafter, options);
-  parts.options.drafter = options.drafter;
-  parts.engine.speculation = parts.options.engine.speculation = options.engine.speculation;
-  parts.draft.drafter.reset();
-  Findings known;
-  parts.draft = plan_drafter(parts.options, parts.target.get(), parts.checkpoint.get(), known);
-  if (known.error_count() > 0) fail("the drafter's files have changed since they were checked");
-  if (!parts.draft.drafter) return;
-  parts.connect_plans();
-  map_together(parts.group.get(), parts.options, {.drafter = parts.draft.checkpoint.get()});
-  Progress progress("Loading", parts.draft.weights->totals().bytes);
-  const auto advance = [&](std::uint64_t bytes) { progress.advance(bytes); };
-  load_vectors(*parts.draft.weights, *parts.backend, advance);
-  load_matrices(*parts.draft.weights, *parts.backend, advance, parts.device.has_unified_memory());
+  run_errand(parts.followers(), Errand::kReplaceDrafter, options, [&] {
+    parts.options.drafter = options.drafter;
+    parts.engine.speculation = parts.options.engine.speculation = options.engine.speculation;
+    parts.draft.drafter.reset();
+    Findings known;
+    parts.draft = plan_drafter(parts.options, parts.target.get(), parts.checkpoint.get(), known);
+    if (known.error_count() > 0) fail("the drafter's files have changed since they were checked");
+    if (!parts.draft.drafter) return;
+    parts.connect_plans();
+    map_together(parts.group.get(), parts.options, {.drafter = parts.draft.checkpoint.get()});
+    Progress progress("Loading", parts.draft.weights->totals().bytes);
+    const auto advance = [&](std::uint64_t bytes) { progress.advance(bytes); };
+    load_vectors(*parts.draft.weights, *parts.backend, advance);
+    load_matrices(*parts.draft.weights, *parts.backend, advance, parts.device.has_unified_memory());
+  });
 }
 
 const ReadingChoices& Deployment::drafter_choices() const { return parts_->draft.choices; }

@@ -85,7 +85,10 @@ MemoryClaims DeviceChoice::claim_memory(std::uint64_t weight_bytes, Findings& fi
                           format_bytes(share_binds ? budget : gpu_memory_.available)),
               share_binds ? "raise it" : "try --quantization int8 or int4, or more GPUs", findings);
   }
-  return {machine_memory(), options_.memory_share, weight_bytes};
+  const MachineMemory machine = machine_memory();
+  const int sharers = ranks_per_node(options_);
+  return {
+      {machine.total / sharers, machine.available / sharers}, options_.memory_share, weight_bytes};
 }
 
 void DeviceChoice::check_state(std::uint64_t state_bytes, Findings& findings) const {

@@ -64,6 +64,10 @@ void Group::keep_beating(const std::stop_token& stop) {
       if (parting_) return;
       lose(name_of(peer) + " has gone, so all ranks end");
     }
+    if (const std::string fault = has_device_ && !parting_ ? device_->fault() : "";
+        !fault.empty()) {
+      abandon(fault);
+    }
     if (!leads() || ++peer < size_) continue;
     peer = 1;
     sleeper.wait_for(lock, stop, kBetweenBeats, [] { return false; });
@@ -96,6 +100,12 @@ std::vector<std::string> Group::exchange(const std::string& own) {
   for (int rank = 0; rank < size_; ++rank)
     result.push_back(all.substr(longest * rank, sizes[rank]));
   return result;
+}
+
+void Group::use_nccl(Backend& cuda) {
+  device_ = make_nccl_collective(cuda, {rank_, size_, address_},
+                                 [this](std::string& bytes) { broadcast(bytes); });
+  has_device_ = true;
 }
 
 void Group::part() {

@@ -13,6 +13,7 @@
 #include "ranks/children.h"
 #include "ranks/cluster.h"
 #include "ranks/mesh.h"
+#include "ranks/nccl.h"
 #include "ranks/watchdog.h"
 
 namespace outrider::ranks {
@@ -31,16 +32,14 @@ class Group final : public Collective, public RankLink {
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
-  const std::string& address() const { return address_; }  // numeric, on the link
   Journal& journal() { return journal_; }
 
   // Every rank calls these together.
   std::vector<std::string> exchange(const std::string& own);  // by rank
   void barrier() { exchange(""); }
+  void use_nccl(Backend& cuda);  // for all_gather(), from now on; throws an Error
   void part();
 
-  // The back end's memory is not the host's, and this gathers it from now on.
-  void gather_through(std::unique_ptr<Collective> device) { device_ = std::move(device); }
   void all_gather(void* pieces, std::size_t piece_bytes) override;
 
   bool leads() const override { return rank_ == 0; }
@@ -58,14 +57,15 @@ class Group final : public Collective, public RankLink {
   const int rank_;
   const int size_;
   const int nodes_;
-  std::string address_;
+  std::string address_;  // this machine's, on the link
   Journal journal_{this};
   RankTraffic traffic_;
   std::atomic<bool> parting_ = false;
 
   Children children_;
   std::optional<Mesh> mesh_;
-  std::unique_ptr<Collective> device_;
+  std::unique_ptr<DeviceCollective> device_;
+  std::atomic<bool> has_device_ = false;  // tells the heart's thread
   std::optional<Watchdog> watchdog_;
   std::jthread heart_;
 };

@@ -1,5 +1,6 @@
 #include "ranks/socket.h"
 
+#include <ifaddrs.h>
 #include <netdb.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -27,19 +28,22 @@ Addresses resolve(const std::string& host, int port, std::string& why) {
   return {found, freeaddrinfo};
 }
 
-// The numeric host and port of one end, by getsockname or getpeername.
+using HostAndPort = std::pair<std::string, std::string>;  // numeric; empty if there are none
+
+HostAndPort spell(const sockaddr* address, socklen_t size) {
+  char host[NI_MAXHOST] = "";
+  char port[NI_MAXSERV] = "";
+  getnameinfo(address, size, host, sizeof host, port, sizeof port, NI_NUMERICHOST | NI_NUMERICSERV);
+  return {host, port};
+}
+
+// `query` is getsockname or getpeername.
 template <class Query>
-std::pair<std::string, std::string> end_of(int descriptor, Query query) {
+HostAndPort end_of(int descriptor, Query query) {
   sockaddr_storage storage{};
   auto* address = reinterpret_cast<sockaddr*>(&storage);
   socklen_t size = sizeof storage;
-  char host[NI_MAXHOST] = "";
-  char port[NI_MAXSERV] = "";
-  if (query(descriptor, address, &size) == 0) {
-    getnameinfo(address, size, host, sizeof host, port, sizeof port,
-                NI_NUMERICHOST | NI_NUMERICSERV);
-  }
-  return {host, port};
+  return query(descriptor, address, &size) == 0 ? spell(address, size) : HostAndPort();
 }
 
 bool becomes_writable(int descriptor) {
@@ -120,6 +124,20 @@ void Socket::send(std::string_view bytes) const {
     if (count <= 0) return;
     bytes.remove_prefix(count);
   }
+}
+
+std::string interface_of(const std::string& address) {
+  ifaddrs* all = nullptr;
+  if (getifaddrs(&all) != 0) return "";
+  std::string name;
+  for (const ifaddrs* each = all; each != nullptr && name.empty(); each = each->ifa_next) {
+    if (each->ifa_addr == nullptr) continue;
+    const socklen_t size =
+        each->ifa_addr->sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
+    if (spell(each->ifa_addr, size).first == address) name = each->ifa_name;
+  }
+  freeifaddrs(all);
+  return name;
 }
 
 }  // namespace outrider::ranks

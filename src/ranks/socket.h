@@ -39,4 +39,7 @@ class Socket {
   int descriptor_ = -1;
 };
 
+// The name of the interface that has a numeric address, or empty.
+std::string interface_of(const std::string& address);
+
 }  // namespace outrider::ranks

@@ -7,9 +7,11 @@
 #include <set>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cuda/cuda_backend.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "checkpoint/storage/file.h"
+#include "cli/ranks/team.h"
 #include "cli/reading_flags.h"
 #include "ops/noise.h"
 
@@ -118,7 +120,6 @@ Facts setup_facts(const DeploymentOptions& options, const std::optional<DrafterR
   Facts facts{{"the build of outrider", digest_of_program()},
               {"the C library", gnu_get_libc_version()},  // whose exp and log steer the scheduler
               {"--device", on_gpu ? "cuda" : "cpu"},
-              {"the kernel set (OUTRIDER_ISA)", on_gpu ? "cuda" : wanted_kernel_set({})},
               {"--dtype", options.precision == Precision::kFloat32 ? "float32" : "bfloat16"},
               {"--quantization", choice(options.quantization, {{Quantization::kInt8, "int8"},
                                                                {Quantization::kInt4, "int4"}})},
@@ -128,6 +129,13 @@ Facts setup_facts(const DeploymentOptions& options, const std::optional<DrafterR
                                                                {WeightFormat::kInt4, "int4"}})},
               {"--max-model-len", context > 0 ? std::to_string(context) : "auto"},
               {"--drafter", drafter ? drafter->method : "none"}};
+  if (on_gpu) {
+    const int capability = find_gpus().gpus.at(local_rank(options)).capability;
+    facts.emplace_back("the GPU's architecture", fmt::format("sm_{}", capability));
+    facts.emplace_back("NCCL", ranks::nccl_version());
+  } else {
+    facts.emplace_back("the kernel set (OUTRIDER_ISA)", wanted_kernel_set({}));
+  }
   if (!drafter) return facts;
   const bool chain = options.engine.speculation.policy == DraftPolicy::kChain;
   facts.emplace_back("--draft-policy", chain ? "chain" : "auto");

@@ -114,10 +114,18 @@ void agree_on_sizes(ranks::Group& group, const DeploymentOptions& options, Engin
   }
 }
 
-void send_errand(ranks::Group& group, Errand errand, DeploymentOptions options) {
-  recall_followers(group.journal());
-  carry_errand(group.journal(), errand, options);
-  group.journal().flush();
+void run_errand(ranks::Group* followers, Errand errand, DeploymentOptions options,
+                FunctionRef<void()> own_part) {
+  if (followers == nullptr) return own_part();
+  Journal& journal = followers->journal();
+  recall_followers(journal);
+  carry_errand(journal, errand, options);
+  journal.flush();
+  try {
+    own_part();
+  } catch (const std::exception& error) {
+    followers->abandon(error.what());
+  }
 }
 
 Errand receive_errand(ranks::Group& group, DeploymentOptions& options) {

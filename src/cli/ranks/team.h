@@ -37,8 +37,10 @@ void agree_on_sizes(ranks::Group& group, const DeploymentOptions& options, Engin
 // What the leader's Deployment has the others do, between engines.
 enum class Errand : std::uint8_t { kRereadDrafter, kReplaceDrafter, kLeave };
 
-// An errand carries the drafter and the speculation of `options`.
-void send_errand(ranks::Group& group, Errand errand, DeploymentOptions options);
+// Sends the followers, if there are any, on an errand with the drafter and the speculation of
+// `options`, and does this rank's part of it. If that throws, they cannot go on, and all end.
+void run_errand(ranks::Group* followers, Errand errand, DeploymentOptions options,
+                FunctionRef<void()> own_part);
 Errand receive_errand(ranks::Group& group, DeploymentOptions& options);
 
 }  // namespace outrider

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/function_ref.h"
+#include "ops/backend.h"
+#include "ops/collective.h"
+
+// NCCL, between GPUs. The library is opened only by these functions, so one GPU needs none. They
+// throw an Error if it cannot be, or if this build was made without its header.
+namespace outrider::ranks {
+
+// A collective whose calls only queue work, and which can therefore fail later.
+class DeviceCollective : public Collective {
+ public:
+  virtual std::string fault() const = 0;  // empty while all is well; any thread may ask
+};
+
+std::string nccl_version();
+
+struct NcclSeat {
+  int rank;
+  int ranks;
+  std::string address;  // this machine's on the link; NCCL listens on its interface
+};
+
+// Every rank calls this together. `broadcast` replaces the others' bytes by rank 0's.
+std::unique_ptr<DeviceCollective> make_nccl_collective(Backend& cuda, const NcclSeat& seat,
+                                                       FunctionRef<void(std::string&)> broadcast);
+
+}  // namespace outrider::ranks

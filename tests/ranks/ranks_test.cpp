@@ -1,0 +1,119 @@
+// Ranks as threads of one process. Processes, and their deaths, are tested end to end.
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <numeric>
+#include <random>
+#include <thread>
+
+#include "backend/cuda/cuda_backend.h"
+#include "base/error.h"
+#include "ranks/group.h"
+#include "ranks/nccl.h"
+#include "ranks/socket.h"
+
+namespace outrider::ranks {
+namespace {
+
+// Each rank is a node of its own, so that none starts a process.
+void on_every_rank(int size, FunctionRef<void(Group&)> work) {
+  const int port = Socket::listen("127.0.0.1", 0).local_port();
+  std::vector<std::jthread> threads;
+  for (int rank = size - 1; rank >= 0; --rank) {
+    threads.emplace_back([=] {
+      const Cluster cluster{
+          .nodes = size, .node = rank, .master_port = port, .silence_seconds = 120};
+      Group group(rank, size, cluster, [](int, const Cluster&) { return std::string(); });
+      work(group);
+      group.part();
+    });
+  }
+}
+
+TEST(Group, GathersPiecesOfEverySizeInAnyOrder) {
+  for (const int size : {2, 3, 4}) {
+    on_every_rank(size, [&](Group& group) {
+      std::mt19937 random(size);
+      std::vector<std::size_t> counts{1, 256, 257, 32767, 32768, 32769, 1 << 20};
+      while (counts.size() < 40) counts.push_back(1 + random() % (1 << random() % 17));
+      for (const std::size_t count : counts) {
+        std::vector<std::uint32_t> expected(count * size);
+        std::iota(expected.begin(), expected.end(), static_cast<std::uint32_t>(random()));
+        std::vector<std::uint32_t> pieces(expected.size());
+        std::copy_n(&expected[count * group.rank()], count, &pieces[count * group.rank()]);
+        group.all_gather(pieces.data(), count * sizeof pieces[0]);
+        EXPECT_TRUE(pieces == expected) << count << " words among " << size;
+      }
+      EXPECT_EQ(group.traffic().collectives, counts.size());
+    });
+  }
+}
+
+TEST(Journal, GivesFollowersTheLeadersValuesInOneMessageUpToEachCollective) {
+  on_every_rank(3, [](Group& group) {
+    Journal& journal = group.journal();
+    const std::vector<std::size_t> lengths{0, 5, 900, 960, 1016, 1017, 300000};
+    for (const std::size_t length : lengths) {
+      const std::optional<std::string> text = std::string(length, 'x') + "y";
+      const std::vector<std::vector<int>> lists{{1, 2}, {}, {3}};
+      EXPECT_EQ(journal.agreed(group.rank() + 0.5), 0.5);
+      EXPECT_TRUE(journal.agreed(group.leads() ? text : std::nullopt) == text);
+      EXPECT_FALSE(journal.agreed(group.leads() ? std::nullopt : text).has_value());
+      EXPECT_TRUE(journal.agreed(group.leads() ? lists : decltype(lists){{7}}) == lists);
+      journal.confirm(length);
+      std::uint32_t pieces[3] = {};
+      group.all_gather(pieces, sizeof pieces[0]);
+    }
+    EXPECT_EQ(group.traffic().control_messages, lengths.size());
+  });
+}
+
+TEST(JournalDeathTest, EndsRanksThatHaveFallenOutOfStep) {
+  const auto diverge = [](Group& group) {
+    group.journal().confirm(group.rank());
+    group.journal().flush();
+  };
+  EXPECT_EXIT(on_every_rank(2, diverge), testing::ExitedWithCode(1), "out of step");
+}
+
+TEST(Socket, KnowsTheInterfaceOfAnAddress) {
+  EXPECT_EQ(interface_of("127.0.0.1"), "lo");
+  EXPECT_EQ(interface_of("no address"), "");
+}
+
+// This needs no GPU.
+TEST(Nccl, HasEveryFunctionThatIsCalled) {
+  try {
+    EXPECT_TRUE(nccl_version().starts_with("2."));
+  } catch (const Error& error) {
+    if (!std::string_view(error.what()).starts_with("several GPUs need NCCL")) throw;
+    GTEST_SKIP() << error.what();
+  }
+}
+
+TEST(Nccl, GathersWithOneRankInOrderWithTheOps) {
+  if (const GpuList list = find_gpus(); list.gpus.empty()) GTEST_SKIP() << list.why_none;
+  try {
+    nccl_version();
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  const auto cuda = make_cuda_backend({.self_test = false});
+  const auto nccl = make_nccl_collective(*cuda, {0, 1, "127.0.0.1"}, [](std::string&) {});
+  constexpr int kCount = 4096;
+  std::vector<float> values(kCount);
+  std::iota(values.begin(), values.end(), 0.0F);
+  const Buffer buffer = cuda->allocate(kCount * sizeof(float));
+  const Matrix row{reinterpret_cast<float*>(buffer.get()), 1, kCount, kCount};
+  cuda->upload(row.data, values.data(), kCount * sizeof(float));
+  for (int round = 0; round < 3; ++round) {
+    cuda->scale(row, 2, 0);
+    nccl->all_gather(row.data, kCount * sizeof(float));
+  }
+  cuda->download(values.data(), row.data, kCount * sizeof(float));
+  for (int i = 0; i < kCount; ++i) ASSERT_EQ(values[i], 8.0F * i);
+  EXPECT_EQ(nccl->fault(), "");
+}
+
+}  // namespace
+}  // namespace outrider::ranks
