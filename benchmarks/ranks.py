@@ -78,13 +78,13 @@ class StepOnTwoRanks:
         experts, chosen = config["moe_num_experts"], config["moe_top_k"]
         layers = len(config["moe_layers_enum"].split(","))
         weights = layers * 3 * config["hidden_size"] * config["moe_intermediate_size"] / 2
-        others = self.report["target"]["bytes_read_per_token"] - chosen * weights * BF16_BYTES
+        others = self.report["target"]["bytes_read_per_token"] / 2 - chosen * weights * BF16_BYTES
         distinct = experts * (1 - (1 - chosen / experts) ** rows)
         return float(others + distinct * weights * NVFP4_BYTES)
 
     def drafter_read(self, drafts: int) -> float:
-        each = self.report["drafter"]["bytes_read_per_token"]
-        return float(each * drafts / self.config["num_nextn_predict_layers"])
+        held = self.report["per_rank"]["drafter_weight_bytes"]
+        return float(held * drafts / self.config["num_nextn_predict_layers"])
 
     def traffic(self, layers: int, rows: int) -> tuple[int, float]:
         """The all-gathers and bytes of a pass: two sums a layer, the embedding and the logits."""

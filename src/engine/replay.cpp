@@ -75,15 +75,18 @@ void repeat(Order order, Journal& journal, Engine& engine) {
 }  // namespace
 
 void share_job(Journal& journal, Job& job) {
-  Sampling& sampling = job.sampling;
-  journal(sampling.temperature, sampling.truncation, sampling.seed, sampling.repetition_penalty,
-          sampling.presence_penalty, sampling.frequency_penalty, sampling.logit_bias,
-          sampling.allowed_tokens, sampling.bad_words);
-  journal(job.prompt, job.max_tokens, job.min_tokens, job.stop_tokens, job.logprobs,
-          job.prompt_logprobs, job.cache_salt, job.priority, job.max_draft_depth, job.trace);
-  journal(job.script);
-  if (journal.agreed(job.constraint != nullptr)) {
-    job.constraint = std::make_unique<SharedConstraint>(journal, std::move(job.constraint));
+  // A new member stops these from compiling, until it is carried too.
+  auto& [prompt, sampling, max_tokens, min_tokens, stop_tokens, constraint, logprobs,
+         prompt_logprobs, cache_salt, priority, max_draft_depth, trace, keep_logits, script,
+         on_update] = job;
+  auto& [temperature, truncation, seed, repetition_penalty, presence_penalty, frequency_penalty,
+         logit_bias, allowed_tokens, bad_words] = sampling;
+  journal(temperature, truncation, seed, repetition_penalty, presence_penalty, frequency_penalty,
+          logit_bias, allowed_tokens, bad_words);
+  journal(prompt, max_tokens, min_tokens, stop_tokens, logprobs, prompt_logprobs, cache_salt,
+          priority, max_draft_depth, trace, script);
+  if (journal.agreed(constraint != nullptr)) {
+    constraint = std::make_unique<SharedConstraint>(journal, std::move(constraint));
   }
 }
 

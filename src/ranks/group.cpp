@@ -90,6 +90,7 @@ void Group::communicate(FunctionRef<void()> operation) {
 }
 
 std::vector<std::string> Group::exchange(const std::string& own) {
+  communicate([&] { mesh_->barrier(); });  // the others may be downloading or loading
   std::vector<std::uint64_t> sizes(size_, own.size());
   communicate([&] { mesh_->all_gather(sizes.data(), sizeof sizes[0]); });
   const std::size_t longest = *std::ranges::max_element(sizes);

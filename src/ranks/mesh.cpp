@@ -14,6 +14,8 @@
 #include <map>
 #include <optional>
 
+#include "ranks/polling.h"
+
 namespace outrider::ranks {
 namespace {
 
@@ -73,6 +75,24 @@ struct Mesh::Parts {
         all_pieces(kMaxQuickBytes * ranks),
         beat(bulk->createUnboundBuffer(&beat_byte, sizeof beat_byte)) {}
 
+  void run(gloo::Algorithm& algorithm, bool polls) {
+    for (int peer = 0; peer < quick->size; ++peer) {
+      if (peer != quick->rank) quick->getPair(peer)->setSync(true, polls);
+    }
+    algorithm.run();
+  }
+
+  // For when the other ranks are about to do the same.
+  void run_soon(gloo::Algorithm& algorithm) {
+    polling.run([&](bool polls) { run(algorithm, polls); });
+  }
+
+  void gather_in_bulk(char* pieces, std::size_t piece_bytes) const {
+    gloo::AllgatherOptions options(bulk);
+    options.setOutput(pieces, piece_bytes * bulk->size);
+    gloo::allgather(options);
+  }
+
   void gather_quickly(char* pieces, std::size_t piece_bytes) {
     const std::size_t padded = (piece_bytes + kQuickStep - 1) / kQuickStep * kQuickStep;
     std::unique_ptr<gloo::Algorithm>& ring = rings[padded];
@@ -82,7 +102,7 @@ struct Mesh::Parts {
           static_cast<int>(padded));
     }
     std::memcpy(own_piece.data(), pieces + quick->rank * piece_bytes, piece_bytes);
-    ring->run();
+    run_soon(*ring);
     for (int rank = 0; rank < quick->size; ++rank) {
       if (rank == quick->rank) continue;
       std::memcpy(pieces + rank * piece_bytes, &all_pieces[rank * padded], piece_bytes);
@@ -94,6 +114,7 @@ struct Mesh::Parts {
   // Gloo's thread serves these, in both directions at once, so messages may be of any size.
   std::shared_ptr<Connections> bulk;
 
+  PollingPolicy polling;
   std::vector<char> own_piece;
   std::vector<char> all_pieces;
   std::map<std::size_t, std::unique_ptr<gloo::Algorithm>> rings;  // by padded size
@@ -123,27 +144,30 @@ void Mesh::connect(const std::vector<std::string>& addresses) {
     parts.bulk->connect(peer, both.substr(both.size() / 2));
   }
   parts.frame_broadcast.emplace(parts.quick, std::vector{&parts.frame}, 1);
-  // No rank may send on a quick pair that Gloo's thread still watches at the other end.
-  std::vector<char> ready(parts.bulk->size);
-  gloo::AllgatherOptions options(parts.bulk);
-  options.setOutput(ready.data(), ready.size());
-  gloo::allgather(options);
+  barrier();  // no rank may send on a quick pair that Gloo's thread still watches at the other end
+}
+
+void Mesh::barrier() {
+  std::vector<char> nothing(parts_->bulk->size);
+  parts_->gather_in_bulk(nothing.data(), 1);
 }
 
 void Mesh::all_gather(void* pieces, std::size_t piece_bytes) {
   if (piece_bytes <= kMaxQuickBytes) {
     return parts_->gather_quickly(static_cast<char*>(pieces), piece_bytes);
   }
-  gloo::AllgatherOptions options(parts_->bulk);
-  options.setOutput(static_cast<char*>(pieces), piece_bytes * parts_->bulk->size);
-  gloo::allgather(options);
+  parts_->gather_in_bulk(static_cast<char*>(pieces), piece_bytes);
 }
 
 void Mesh::broadcast(std::string& bytes) {
   Frame& frame = parts_->frame;
   frame.bytes = bytes.size();
   bytes.copy(frame.head, sizeof frame.head);
-  parts_->frame_broadcast->run();
+  if (parts_->quick->rank == 0) {
+    parts_->run_soon(*parts_->frame_broadcast);
+  } else {
+    parts_->run(*parts_->frame_broadcast, /*polls=*/false);
+  }
   bytes.resize(frame.bytes);
   std::memcpy(bytes.data(), frame.head, std::min(bytes.size(), sizeof frame.head));
   if (bytes.size() <= sizeof frame.head) return;

@@ -19,8 +19,9 @@ class Mesh {
   void connect(const std::vector<std::string>& addresses);  // of every rank
 
   // One thread at a time calls these, in the same order on every rank.
-  void all_gather(void* pieces, std::size_t piece_bytes);  // in place
-  void broadcast(std::string& bytes);                      // from rank 0
+  void all_gather(void* pieces, std::size_t piece_bytes);  // in place; may poll while it waits
+  void broadcast(std::string& bytes);                      // from rank 0; the others sleep
+  void barrier();                                          // sleeps
 
   // For one other thread: a message each way between rank 0 and another. False once interrupted.
   bool exchange_beat(int peer);

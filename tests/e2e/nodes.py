@@ -51,7 +51,8 @@ class Node:
     def __init__(self, command, log_file, env=None):
         self.log_file = Path(log_file.name)
         self.process = subprocess.Popen(
-            list(map(str, command)),
+            # A shell's background jobs inherit an ignored SIGINT.
+            ["env", "--default-signal=INT", *map(str, command)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log_file,

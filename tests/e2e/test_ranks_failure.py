@@ -126,15 +126,15 @@ class Namespaces:
     def ip(*arguments):
         subprocess.run(["ip", *arguments], capture_output=True, check=True)
 
-    def start(self, start, *command):
-        """The same command as both nodes, the headless one first."""
+    def start(self, start, *command, ranks=2):
+        """A node for each rank, the headless ones first. Node 0 has the first namespace to itself."""
         return [
             start(
-                *("ip", "netns", "exec", self.names[node], *command),
-                *placement(node, 29501, address=self.ADDRESSES[0]),
+                *("ip", "netns", "exec", self.names[min(node, 1)], *command),
+                *placement(node, 29501, ranks, ranks, address=self.ADDRESSES[0]),
                 env={"HF_HUB_OFFLINE": "1"},
             )
-            for node in (1, 0)
+            for node in reversed(range(ranks))
         ][::-1]
 
     @contextmanager
@@ -177,7 +177,9 @@ def test_two_machines_serve_smollm2_with_a_drafter_until_one_is_killed(outrider,
         if done.returncode == 1 and HUB_IS_OUT_OF_REACH.search(done.stderr):
             pytest.skip(f"the model cannot be downloaded: {done.stderr}")
     flags = ("--port", 0, "--drafter", SMOLLM2, "--draft-policy", "chain")
-    leader, follower = namespaces.start(start, outrider, "serve", REAL_TARGET, *flags)
+    ranks = 3 if REAL_TARGET == SMOLLM2 else 2  # the 135M has 9 heads
+    command = (outrider, "serve", REAL_TARGET, *flags)
+    leader, follower, *others = namespaces.start(start, *command, ranks=ranks)
     with namespaces.inside_the_first():
         server = Server(leader.process, leader.log_file)
         assert sockets_of(follower.process.pid) == {(namespaces.ADDRESSES[1], False)}
@@ -188,3 +190,5 @@ def test_two_machines_serve_smollm2_with_a_drafter_until_one_is_killed(outrider,
         with requests_that_must_fail(server, tokens=8000):
             follower.process.kill()
     assert "rank 1 (node 1) has gone" in leader.ends_with(1)
+    for other in others:
+        other.ends_with(1)

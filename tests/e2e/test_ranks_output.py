@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from commands import generate, greedy, run
+from commands import as_lines, generate, greedy, run
 from serving import CHAT_FLAGS, COMPLETIONS, WEATHER, is_weather, serve, wait_until
 from test_conformance import CASES, ROOT
 from test_server_same_output import PROMPT, TRACED, complete_at_once, mixed_requests
@@ -122,3 +122,27 @@ def test_chat_and_bench(outrider, checkpoints):
     assert 0 < plain["collectives"] <= drafted["collectives"]
     assert 0 < plain["collective_bytes"] < drafted["collective_bytes"]
     assert plain["control_messages"] <= 2
+
+
+def test_commands_that_change_the_model_or_the_drafter_midway(outrider, checkpoints):
+    def figures(*arguments):
+        """With one rank, then with two."""
+        arguments += ("--dtype", "float32", "--input", "-", "--json")
+        prompts = as_lines([greedy(list(range(first, first + 20)), 12) for first in (30, 90)])
+        return [json.loads(run(outrider, *arguments, *tp, stdin=prompts).stdout) for tp in ((), TWO)]
+
+    model = checkpoints / "llama"
+    one, two = figures("compare", model, checkpoints / "llama.draft-model")
+    assert two["kl_mean"] == pytest.approx(one["kl_mean"], rel=1e-3)
+
+    drafters = [checkpoints / "llama.eagle3-flat", checkpoints / "llama.draft-model"]
+    flags = [word for drafter in drafters for word in ("--drafter", drafter)]
+    one, two = (
+        {entry["drafter"]: entry["accepted"] for entry in result["ranking"]}
+        for result in figures("bench", model, *flags, "--draft-policy", "chain", "--parts", "speculative")
+    )
+    assert two == one
+
+    one, two = figures("check", model, "--probe", "--drafter", drafters[0])
+    assert two["probe"].keys() == one["probe"].keys()
+    assert two["ok"]

@@ -29,12 +29,19 @@ Stage stage_of(const InFlight& requests) {
   return stage;
 }
 
-void timed_step(Engine& engine, const InFlight& requests, StepTimes& drafted) {
+void timed_step(Engine& engine, const InFlight& requests, DecodingRun& run) {
   const Stage stage = stage_of(requests);
   const EngineStatus before = engine.status();
   engine.step();
-  if (stage.reading_prompts || stage_of(requests).rounds == stage.rounds) return;
+  if (stage.reading_prompts) return;
   const EngineStatus after = engine.status();
+  ++run.decoding_steps;
+  run.traffic.collectives += after.traffic.collectives - before.traffic.collectives;
+  run.traffic.collective_bytes += after.traffic.collective_bytes - before.traffic.collective_bytes;
+  run.traffic.control_messages += after.traffic.control_messages - before.traffic.control_messages;
+  run.traffic.control_bytes += after.traffic.control_bytes - before.traffic.control_bytes;
+  if (stage_of(requests).rounds == stage.rounds) return;
+  StepTimes& drafted = run.drafted_steps;
   ++drafted.steps;
   drafted.rows += after.step_rows - before.step_rows;
   drafted.seconds.total += after.times.total - before.times.total;
@@ -66,7 +73,7 @@ DecodingRun time_decoding(Engine& engine, const Workload& workload, int concurre
     for (; next < workload.size() && std::ssize(requests) < concurrency; ++next) {
       requests.try_emplace(next, engine, workload.request(next));
     }
-    timed_step(engine, requests, run.drafted_steps);
+    timed_step(engine, requests, run);
     for (auto entry = requests.begin(); entry != requests.end();) {
       if (entry->second.unfinished() > 0) {
         ++entry;

@@ -18,13 +18,21 @@ double decode_speed(const DecodingRun& run) {
 double throughput(const DecodingRun& run) { return ratio(run.tokens, run.seconds); }
 
 Json run_json(const DecodingRun& run) {
-  return {{"requests", run.outputs.size()},
-          {"prompt_tokens", run.prompt_tokens},
-          {"tokens", run.tokens},
-          {"seconds", run.seconds},
-          {"tokens_per_second", decode_speed(run)},
-          {"throughput", throughput(run)},
-          {"token_ids", run.outputs}};
+  Json json = {{"requests", run.outputs.size()},
+               {"prompt_tokens", run.prompt_tokens},
+               {"tokens", run.tokens},
+               {"seconds", run.seconds},
+               {"tokens_per_second", decode_speed(run)},
+               {"throughput", throughput(run)},
+               {"token_ids", run.outputs}};
+  if (const RankTraffic& traffic = run.traffic; traffic.control_messages > 0) {
+    json["traffic_per_step"] = {
+        {"collectives", ratio(traffic.collectives, run.decoding_steps)},
+        {"collective_bytes", ratio(traffic.collective_bytes, run.decoding_steps)},
+        {"control_messages", ratio(traffic.control_messages, run.decoding_steps)},
+        {"control_bytes", ratio(traffic.control_bytes, run.decoding_steps)}};
+  }
+  return json;
 }
 
 Json round_json(const StepTimes& times) {

@@ -28,7 +28,9 @@ struct DecodingRun {
   std::uint64_t decoded_tokens = 0;  // those after each output's first
   double decode_seconds = 0;         // summed over the outputs
   SpeculationTally tally;
-  StepTimes drafted_steps;  // the steps that verified a draft
+  std::uint64_t decoding_steps = 0;  // in which no prompt was being read
+  RankTraffic traffic;               // of those steps
+  StepTimes drafted_steps;           // the steps that verified a draft
 };
 
 struct RowCost {

@@ -10,14 +10,16 @@
 namespace outrider {
 namespace {
 
+// Members are bound by position, so that a new one stops this from compiling until it is carried.
 void carry(Wire& wire, CheckpointSource& source) {
-  wire(source.name, source.revision, source.subfolder, source.layout, source.config_overrides,
-       source.config_only);
+  auto& [name, revision, subfolder, layout, config_overrides, config_only] = source;
+  wire(name, revision, subfolder, layout, config_overrides, config_only);
 }
 
 void carry(Wire& wire, DrafterRequest& drafter) {
-  carry(wire, drafter.source);
-  wire(drafter.kind, drafter.method, drafter.parallel_drafting);
+  auto& [kind, source, method, parallel_drafting, overrides] = drafter;
+  carry(wire, source);
+  wire(kind, method, parallel_drafting);
   for_each_setting([&](auto setting, std::string_view) { wire(drafter.overrides.*setting); });
 }
 
@@ -27,14 +29,14 @@ void carry_errand(Journal& journal, Errand& errand, DeploymentOptions& options) 
 }
 
 void carry(Wire& wire, DeploymentOptions& options) {
-  carry(wire, options.model);
-  carry(wire, options.drafter);
-  wire(options.device, options.precision, options.quantization, options.claimed_quantization,
-       options.dummy_format, options.threads, options.memory_share, options.engine, options.ranks,
-       options.rank);
-  Cluster& cluster = options.cluster;
-  wire(cluster.nodes, cluster.node, cluster.master_address, cluster.master_port,
-       cluster.startup_seconds, cluster.silence_seconds);
+  auto& [model, drafter, device, precision, quantization, claimed_quantization, dummy_format,
+         threads, memory_share, engine, ranks, rank, cluster] = options;
+  auto& [nodes, node, master_address, master_port, startup_seconds, silence_seconds] = cluster;
+  carry(wire, model);
+  carry(wire, drafter);
+  wire(device, precision, quantization, claimed_quantization, dummy_format, threads, memory_share,
+       engine, ranks, rank);
+  wire(nodes, node, master_address, master_port, startup_seconds, silence_seconds);
 }
 
 // Every rank's value, by rank.
