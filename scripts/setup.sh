@@ -11,7 +11,7 @@ build_packages=(
   libgmock-dev libgtest-dev "${libraries[@]}"
   python3-pip # fetches XGrammar's source
 )
-test_packages=('chromium|' 'chromium-driver|' 'libclang-rt-19-dev|' python3-venv)
+test_packages=('chromium|' 'chromium-driver|' 'iproute2|' 'libclang-rt-19-dev|' python3-venv)
 aarch64_packages=(clang-19 lld-19 libstdc++-12-dev-arm64-cross qemu-user)
 cross_packages=(clang-19 lld-19 mmdebstrap qemu-user)
 lint_packages=(python3-venv clang-19 clang-format-19 'clang-tidy-22|clang-tidy-19' shellcheck)

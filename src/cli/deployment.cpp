@@ -185,14 +185,11 @@ const Drafter* Deployment::reread_drafter(const Reading& overrides) {
   Parts& parts = *parts_;
   DeploymentOptions options = parts.options;
   options.drafter.overrides = overrides;
-  const Drafter* drafter = nullptr;
-  run_errand(parts.followers(), Errand::kRereadDrafter, options, [&] {
-    if (!replan_drafter(options, *parts.target, *parts.checkpoint, parts.draft)) return;
-    parts.connect_plans();
-    load_vectors(*parts.draft.weights, *parts.backend, [](std::uint64_t) {});
-    drafter = parts.draft.drafter.get();
-  });
-  return drafter;
+  OUTRIDER_ASSERT(!parts.group);
+  if (!replan_drafter(options, *parts.target, *parts.checkpoint, parts.draft)) return nullptr;
+  parts.connect_plans();
+  load_vectors(*parts.draft.weights, *parts.backend, [](std::uint64_t) {});
+  return parts.draft.drafter.get();
 }
 
 void Deployment::replace_drafter(const DeploymentOptions& options) {
@@ -233,10 +230,8 @@ void Deployment::follow() {
   while (true) {
     follow_leader(*parts.journal(), backend(), *parts.target, parts.draft.drafter.get());
     DeploymentOptions options = parts.options;
-    const Errand errand = receive_errand(*parts.group, options);
-    if (errand == Errand::kLeave) return parts.group->part();
-    if (errand == Errand::kRereadDrafter) reread_drafter(options.drafter.overrides);
-    if (errand == Errand::kReplaceDrafter) replace_drafter(options);
+    if (receive_errand(*parts.group, options) == Errand::kLeave) return parts.group->part();
+    replace_drafter(options);
   }
 }
 

@@ -76,7 +76,9 @@ def test_a_node_is_killed_while_idle(serve_command, start, victim):
 
 
 def test_a_rank_is_killed_before_it_has_loaded(outrider, checkpoints, start):
-    leader = start(outrider, "chat", checkpoints / "llama", "--chat-template", "{{ messages }}", "-tp", 2)
+    leader = start(
+        outrider, "chat", checkpoints / "llama", "--chat-template", "{{ messages }}", "-tp", 2
+    )
     os.kill(wait_until(lambda: children_of(leader.process.pid))[0], signal.SIGKILL)
     assert "rank" in leader.ends_with(1)
 
@@ -127,7 +129,7 @@ class Namespaces:
         subprocess.run(["ip", *arguments], capture_output=True, check=True)
 
     def start(self, start, *command, ranks=2):
-        """A node for each rank, the headless ones first. Node 0 has the first namespace to itself."""
+        """A node for each rank, headless ones first. Node 0 has the first namespace to itself."""
         return [
             start(
                 *("ip", "netns", "exec", self.names[min(node, 1)], *command),
@@ -164,7 +166,8 @@ def namespaces():
 def test_a_machine_vanishes_without_a_word(namespaces, serve_command, start):
     leader, follower = namespaces.start(start, *serve_command, "--rank-timeout", 3)
     with namespaces.inside_the_first():
-        with requests_that_must_fail(Server(leader.process, leader.log_file)):
+        server = Server(leader.process, leader.log_file)
+        with requests_that_must_fail(server):
             namespaces.ip("-n", namespaces.names[1], "link", "set", "wire", "down")
     assert "rank 1 (node 1) has been silent" in leader.ends_with(1)
     assert "rank 0 (node 0) has been silent" in follower.ends_with(1)

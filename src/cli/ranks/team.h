@@ -35,7 +35,7 @@ void map_together(ranks::Group* group, const DeploymentOptions& options, const M
 void agree_on_sizes(ranks::Group& group, const DeploymentOptions& options, EngineOptions& engine);
 
 // What the leader's Deployment has the others do, between engines.
-enum class Errand : std::uint8_t { kRereadDrafter, kReplaceDrafter, kLeave };
+enum class Errand : std::uint8_t { kReplaceDrafter, kLeave };
 
 // Sends the followers, if there are any, on an errand with the drafter and the speculation of
 // `options`, and does this rank's part of it. If that throws, they cannot go on, and all end.
