@@ -8,6 +8,7 @@
 
 #include "backend/cuda/cuda_backend.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "ranks/group.h"
 #include "ranks/nccl.h"
 #include "ranks/socket.h"
@@ -73,7 +74,8 @@ TEST(JournalDeathTest, EndsRanksThatHaveFallenOutOfStep) {
     group.journal().confirm(group.rank());
     group.journal().flush();
   };
-  EXPECT_EXIT(on_every_rank(2, diverge), testing::ExitedWithCode(1), "out of step");
+  EXPECT_EXIT((log::to_standard_error(log::Level::kError), on_every_rank(2, diverge)),
+              testing::ExitedWithCode(1), "out of step");
 }
 
 TEST(Socket, KnowsTheInterfaceOfAnAddress) {
