@@ -41,8 +41,9 @@ def measured_lines(options: argparse.Namespace) -> Iterator[list[str]]:
     alone, shared = zip(*runs, strict=True)
 
     def compared(label: str, form: str, *keys: str, unit: float = 1) -> list[str]:
-        one, many = (median_of(side, keys) / unit for side in (alone, shared))
-        return [label, f"{one:{form}}", f"{many:{form}}", f"{many / one:.0%}"]
+        one, many = (values_of(side, keys, unit) for side in (alone, shared))
+        cells = [", ".join(dict.fromkeys(f"{v:{form}}" for v in side)) for side in (one, many)]
+        return [label, *cells, f"{statistics.median(many) / statistics.median(one):.0%}"]
 
     yield ["", f"1 rank, {options.ranks} threads", f"{options.ranks} ranks, 1 thread", "Ratio"]
     yield compared("Plain tokens/s", ".1f", "plain", "tokens_per_second")
@@ -55,15 +56,15 @@ def measured_lines(options: argparse.Namespace) -> Iterator[list[str]]:
             ("collective_bytes", "KiB that a rank receives", 2**10),
             ("control_messages", "Control messages", 1),
         ):
-            value = median_of(shared, (part, "traffic_per_step", key)) / unit
+            value = statistics.median(values_of(shared, (part, "traffic_per_step", key), unit))
             yield [f"{label}, per {name}", "", f"{value:.1f}", ""]
 
 
-def median_of(runs: tuple[Json, ...], keys: tuple[str, ...]) -> float:
+def values_of(runs: tuple[Json, ...], keys: tuple[str, ...], unit: float) -> list[float]:
     values: list[Any] = list(runs)
     for key in keys:
         values = [value[key] for value in values]
-    return float(statistics.median(values))
+    return [value / unit for value in values]
 
 
 @dataclass
@@ -132,7 +133,7 @@ def main() -> None:
     add("--ranks", type=int, default=2, help="no more than there are cores")
     add("--prompts", type=int, default=2, help="of bench's own")
     add("--tokens", type=int, default=48, help="for each")
-    add("--repeats", type=int, default=3, help="of which the median is given")
+    add("--repeats", type=int, default=3, help="the ratio is that of their medians")
     add("flags", nargs="*", help="for bench, after --")
 
     project = commands.add_parser("project", formatter_class=formatter, help="Step-3.7, two Sparks")
