@@ -1,4 +1,4 @@
-#include "backend/cuda/instruction_kernels.h"
+#include "instruction_kernels.h"  // nvcc is given only src/ to search
 
 #include "backend/cuda/kernel.h"
 
