@@ -1,0 +1,1 @@
+outrider_test(layers USES layers backend_reference)
