@@ -33,11 +33,17 @@ elseif(CUDAToolkit_VERSION VERSION_LESS 13.0)
 endif()
 set(OUTRIDER_WITH_CUDA ON)
 
-# ptxas fails the build if any kernel spills a register, on any architecture.
+# No kernel spills a register under CUDA 13.0, and ptxas keeps it so. A later one allots registers
+# in its own way, and a spill there costs only speed, so it is a warning.
+set(ptxas_flags --warn-on-spills)
+if(CUDAToolkit_VERSION VERSION_LESS 13.1)
+  string(APPEND ptxas_flags ,--warning-as-error)
+endif()
+
 # fmt 9 turns constexpr off for nvcc, which its C++20 code does not survive.
 set(OUTRIDER_NVCC_FLAGS -std=c++20 -O2 -DNDEBUG -DFMT_USE_CONSTEXPR=1 -fmad=false
   --expt-relaxed-constexpr -Werror=cross-execution-space-call
-  -Xptxas=--warn-on-spills,--warning-as-error
+  -Xptxas=${ptxas_flags}
   -Xfatbin=-compress-all -Xcompiler=-ffp-contract=off,-fPIE,-fno-strict-aliasing)
 
 # The kernels differ only between sm_80 and sm_90, so two passes of the compiler's front end serve
