@@ -66,14 +66,27 @@ def plain_and_rows(session: Session) -> str:
 def dflash_round(session: Session) -> str:
     pair = ("Qwen--Qwen3-4B", "z-lab--Qwen3-4B-DFlash-b16")
     figures = bench(session, "qwen3-4b-dflash", *pair, "--parts", "plain,speculative")
-    seconds = figures["speculative"]["round"]["seconds"]
-    return f"in plain steps {at_most(seconds * figures['plain']['tokens_per_second'], 1.35)}"
+    mean = figures["speculative"]["round"]
+    steps = mean["seconds"] * figures["plain"]["tokens_per_second"]
+    return f"{mean['rows']:.1f} rows, in plain steps {at_most(steps, 1.35)}"
+
+
+def worst_against_yardstick(timings: list[Json], goal: float) -> str:
+    worst = min(timings, key=lambda timing: timing["cublaslt_us"] / timing["us"])
+    speed = worst["cublaslt_us"] / worst["us"]
+    where = f"{worst['model']} {worst['call']} at {worst['rows']} rows"
+    return f"{against(speed, goal, speed >= goal)} in {where}"
 
 
 def matmul(session: Session) -> str:
     if not session.yardstick.is_file():
         raise Skipped(f"{session.yardstick.name} was not built")
-    return "\n" + session.run("matmul", [session.yardstick]).rstrip()
+    # The goals' models alone: every shape would take about two minutes.
+    output = session.run("matmul", [session.yardstick, "qwen3-8b", "qwen3-4b", "--json"])
+    timings = [timing for timing in map(json.loads, output.splitlines()) if timing["cublaslt_us"]]
+    few = worst_against_yardstick([timing for timing in timings if timing["rows"] <= 64], 1)
+    many = worst_against_yardstick([timing for timing in timings if timing["rows"] == 2048], 0.7)
+    return f"the lowest share of its speed is {few}, and {many}"
 
 
 def goals(session: Session) -> list[Check]:
@@ -84,17 +97,28 @@ def goals(session: Session) -> list[Check]:
     ]
 
 
+def prefill_speed(figures: Json) -> float:
+    if "prefill" in figures:
+        return float(figures["prefill"]["tokens_per_second"])
+    run = figures["speculative"]
+    decoding = (run["tokens"] - 1) / run["tokens_per_second"]
+    return float(run["prompt_tokens"] / (run["seconds"] - decoding))
+
+
 def record(session: Session, name: str, context: int, *pair_and_flags: str) -> str:
-    flags: list[object] = ["--parts", "speculative,prefill,rows,bandwidth", "--rows", 16]
+    """There is time to read a long prompt only once, so its prefill is the speculative run's."""
+    parts = "speculative,rows,bandwidth" + (",prefill" if context == CONTEXTS[0] else "")
+    flags: list[object] = ["--parts", parts, "--rows", 16]
     for flag in ("--context", "--prefill-tokens", "--prompt-tokens"):
         flags += [flag, context]
     flags += ["--max-tokens", 32, "--max-model-len", context + 256]
-    flags += ["--max-num-batched-tokens", 1024, "--repeats", 5 if context == CONTEXTS[0] else 1]
+    # The first three repeats wait for the context's copies, or run before their graphs exist.
+    flags += ["--max-num-batched-tokens", 1024, "--repeats", 9]
     model, drafter, *own = pair_and_flags
     figures = bench(session, f"{name}-{context}", model, drafter, *own, *flags)
     step = figures["rows"]["costs"][0]["seconds"]
     return (
-        f"prefill {figures['prefill']['tokens_per_second']:.0f} tokens/s; "
+        f"prefill {prefill_speed(figures):.0f} tokens/s; "
         f"a plain step {1000 * step:.2f} ms, {figures['bandwidth']['share']:.0%} of the bandwidth; "
         f"a round {figures['speculative']['round']['seconds'] / step:.2f} plain steps"
     )
