@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "cli/text_decoder.h"
+#include "base/text_decoder.h"
 
 namespace outrider {
 

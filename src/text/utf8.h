@@ -4,11 +4,10 @@
 #include <string>
 #include <string_view>
 
+#include "base/code_point.h"
 #include "base/function_ref.h"
 
 namespace outrider::utf8 {
-
-constexpr char32_t kReplacement = 0xfffd;
 
 struct Character {
   char32_t code = kReplacement;
@@ -18,8 +17,6 @@ struct Character {
 
 // The character at the start of `text`, which is not empty.
 Character first(std::string_view text);
-
-void append(std::string& text, char32_t code);
 
 bool is_valid(std::string_view text);
 

@@ -39,7 +39,8 @@ TEST(Json, RefusesDeepNestingAndHugeObjects) {
 TEST(TextFile, DropsTheMarkAndNamesWhatItCannotRead) {
   const testing::TemporaryFolder folder;
   EXPECT_EQ(read_text_file(folder.write("a b/é.txt", "\xef\xbb\xbftext")), "text");
-  EXPECT_THAT(error_of([&] { read_text_file(folder.write("wide.txt", "\xff\xfet")); }),
+  EXPECT_EQ(read_text_file(folder.write("marked.txt", {"\xff\xfet\0\xe9\0", 6})), "té");
+  EXPECT_THAT(error_of([&] { read_text_file(folder.write("wide.txt", {"t\0", 2})); }),
               AllOf(HasSubstr("wide.txt"), HasSubstr("UTF-16")));
   EXPECT_THAT(error_of([&] { read_text_file(folder.path()); }), HasSubstr("directory"));
 }

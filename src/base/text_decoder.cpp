@@ -1,6 +1,6 @@
-#include "cli/text_decoder.h"
+#include "base/text_decoder.h"
 
-#include "text/utf8.h"
+#include "base/code_point.h"
 
 namespace outrider {
 namespace {
