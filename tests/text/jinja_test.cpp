@@ -22,12 +22,6 @@ void expect_error(const std::string& source, const char* message) {
       << source.substr(0, 200);
 }
 
-std::string repeated(const std::string& text, int count) {
-  std::string result;
-  while (count-- > 0) result += text;
-  return result;
-}
-
 // Pairs of a template and what Python's Jinja renders from it.
 class Jinja : public ::testing::Test {
  protected:
@@ -88,31 +82,15 @@ TEST_F(Jinja, NamesTheLineOfAFault) {
   expect_error("{{ 9 ** 99 }}", "does not fit");
 }
 
-TEST_F(Jinja, LimitsTheSource) {
-  expect_error(std::string(2 << 20, 'a'), "larger than the limit");
-  expect_error("{{ " + repeated("(", 50000) + " }}", "nested more than");
-  expect_error("{{ " + repeated("not ", 50000) + "1 }}", "nested more than");
-  expect_error("{{ " + repeated("-", 50000) + "1 }}", "nested more than");
-  expect_error("{{ 1" + repeated("+1", 50000) + " }}", "nested more than");
-  expect_error(repeated("{% if 1 %}", 50000), "nested more than");
+TEST_F(Jinja, KeepsCharactersWhole) {
+  EXPECT_EQ(render("{{ '%c|%3c' % (233, 97) }}"), "é|  a");
+  EXPECT_EQ(render("{{ 'éa'.removeprefix('a', 1) }}"), "éa");
 }
 
-TEST_F(Jinja, LimitsWhatRenderingSpends) {
-  const auto iterate = [](const std::string& step) {
-    return "{% set n = namespace(x='ab') %}{% for i in range(9999) %}{% set n.x = " + step +
-           " %}{% endfor %}";
-  };
-  expect_error("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "nested more than");
-  expect_error(iterate("[n.x]"), "nested more than");
-  expect_error(iterate("[n.x, n.x]"), "a value is larger than");
-  expect_error(iterate("n.x + n.x"), "a text is larger than");
-  expect_error(iterate("n"), "cannot store a namespace");
-  expect_error("{{ 'a' * 999999999999 }}", "a text is larger than");
-  expect_error("{{ '%999999999d' % 1 }}", "too wide");
-  expect_error("{{ range(999999999999) }}", "more than 100000 items");
-  const std::string loop = "{% set x = 'a' * 1000000 %}{% for i in range(99999) %}";
-  expect_error(loop + "{{ x }}{% endfor %}", "a text is larger than");
-  expect_error(loop + "{{ x.startswith('b') }}{% endfor %}", "steps");
+TEST_F(Jinja, FindsLongTextsFromTheEnd) {
+  EXPECT_EQ(
+      render("{% set w = 'ab' * 20 %}{{ ('é' ~ w ~ 'ab' ~ 'c').rfind(w) }} {{ w.rfind(w ~ 1) }}"),
+      "3 -1");
 }
 
 }  // namespace

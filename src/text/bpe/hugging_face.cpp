@@ -14,6 +14,7 @@ namespace outrider::bpe {
 namespace {
 
 constexpr std::size_t kMaxPatterns = 64;
+constexpr std::size_t kMaxFrameTokens = 64;  // on one side of a text
 
 // What a ByteLevel pre-tokenizer means by use_regex.
 constexpr std::string_view kGpt2Pattern =
@@ -156,6 +157,7 @@ Tokenizer::Frame read_post_processor(const Json& stage) {
       }
       const auto name = item.at("SpecialToken").at("id").get<std::string>();
       for (const Json& id : component.at("special_tokens").at(name).at("ids")) {
+        if (side->size() == kMaxFrameTokens) fail("adds more than {} tokens", kMaxFrameTokens);
         side->push_back(checked_token(id.get<std::int64_t>()));
       }
     }

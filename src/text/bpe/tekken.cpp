@@ -11,6 +11,8 @@
 namespace outrider::bpe {
 namespace {
 
+constexpr int kMaxSpecialTokens = 1 << 16;  // each gets a name, whether the file lists it or not
+
 class TekkenTokenizer final : public Tokenizer {
  public:
   TekkenTokenizer(Vocabulary tokens, Frame frame, Pattern pattern)
@@ -55,6 +57,10 @@ Config read_config(const Json& json) {
   }
   if (config.version <= 0)
     fail(R"(version is "{}"; expected one like "v15")", utf8::excerpt(version));
+  if (config.special_count > kMaxSpecialTokens) {
+    fail("default_num_special_tokens is {}; the limit is {}", config.special_count,
+         kMaxSpecialTokens);
+  }
   if (config.size < config.special_count + 256) {
     fail("default_vocab_size is {}, too small for {} special tokens and 256 bytes", config.size,
          config.special_count);

@@ -8,6 +8,8 @@
 namespace outrider::bpe {
 namespace {
 
+constexpr int kMaxSettingsValues = 1'000'000;  // an added token takes eight
+
 // Receives the parser's events. Returning false stops the parse.
 class Reader {
  public:
@@ -85,6 +87,10 @@ class Reader {
 
   Json& next_slot() {
     if (open_.empty()) return file_.settings;
+    if (++settings_values_ > kMaxSettingsValues) {
+      fail("{}: more than {} values beside the vocabulary and the merges", file_.path,
+           kMaxSettingsValues);
+    }
     Json& parent = *open_.back();
     if (parent.size() > kMaxOrderedJsonKeys && parent.is_object()) {
       fail("{}: a JSON object has more than {} keys", file_.path, kMaxOrderedJsonKeys);
@@ -97,6 +103,7 @@ class Reader {
   std::string key_;
   List list_ = List::kNone;
   int list_depth_ = 0;
+  int settings_values_ = 0;
 };
 
 }  // namespace

@@ -64,35 +64,45 @@ Names names_of_messages(const Node& root) {
   return names;
 }
 
-// The parameters of `macro` to which some call passes one of `contents`.
-Names parameters_given(const Node& macro, const Nodes& calls, const Names& contents) {
-  Names parameters;
-  for (const Node* call : calls) {
-    if (call->children[0].kind != Kind::kVariable || call->children[0].name != macro.name) continue;
-    for (std::size_t i = 1; i < call->children.size(); ++i) {
+// The arguments in which calls pass one of `contents`, as "function.1" or "function.keyword".
+Names arguments_holding(const Names& contents, const Node& root) {
+  Names arguments;
+  for (const Node* call : all_of_kind(root, Kind::kCall)) {
+    const Node& function = call->children[0];
+    for (std::size_t i = 1; function.kind == Kind::kVariable && i < call->children.size(); ++i) {
       const Node& argument = call->children[i];
-      if (argument.kind == Kind::kNamed) {
-        if (reads(argument.children[0], contents)) parameters.insert(argument.name);
-      } else if (i < macro.children.size() && reads(argument, contents)) {
-        parameters.insert(macro.children[i].name);
-      }
+      const bool is_named = argument.kind == Kind::kNamed;
+      if (!reads(is_named ? argument.children[0] : argument, contents)) continue;
+      arguments.insert(function.name + "." + (is_named ? argument.name : std::to_string(i)));
+    }
+  }
+  return arguments;
+}
+
+Names parameters_among(const Names& arguments, const Node& macro) {
+  Names parameters;
+  for (std::size_t i = 1; i < macro.children.size(); ++i) {
+    const std::string& name = macro.children[i].name;
+    if (arguments.contains(macro.name + "." + name) ||
+        arguments.contains(macro.name + "." + std::to_string(i))) {
+      parameters.insert(name);
     }
   }
   return parameters;
 }
 
 // Whether a loop goes over one of `contents`, or over one of the `variables` that hold one.
-bool loops_over(const Node& node, const Nodes& calls, const Names& contents,
+bool loops_over(const Node& node, const Names& arguments, const Names& contents,
                 const Names& variables) {
   if (node.kind == Kind::kMacro) {
-    return loops_over(node.children[0], calls, contents, parameters_given(node, calls, contents));
+    return loops_over(node.children[0], arguments, contents, parameters_among(arguments, node));
   }
   if (node.kind == Kind::kFor &&
       (reads(node.children[1], contents) || variables.contains(path_of(node.children[1])))) {
     return true;
   }
   return std::any_of(node.children.begin(), node.children.end(), [&](const Node& child) {
-    return loops_over(child, calls, contents, variables);
+    return loops_over(child, arguments, contents, variables);
   });
 }
 
@@ -105,7 +115,7 @@ ContentFormat content_format_of(const Node& root) {
     if (reads(loop->children[1], messages))
       contents.insert(path_of(loop->children[0]) + ".content");
   }
-  return loops_over(root, all_of_kind(root, Kind::kCall), contents, {"content"})
+  return loops_over(root, arguments_holding(contents, root), contents, {"content"})
              ? ContentFormat::kParts
              : ContentFormat::kString;
 }

@@ -173,6 +173,7 @@ Node ExpressionParser::parse_test(Node subject) {
 Node ExpressionParser::with_arguments(Node call) {
   expect("(");
   while (!accept(")")) {
+    if (call.children.size() > kMaxArguments) fail("more than {} arguments", kMaxArguments);
     if (sees("=", 1)) {
       std::string name = expect_name();
       take();

@@ -1,6 +1,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "text/jinja/budget.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
@@ -162,6 +163,7 @@ constexpr Builtin kFilters[] = {
 }  // namespace
 
 Value apply_filter(std::string_view name, const Value& self, const Arguments& arguments) {
+  Budget::check_time();
   const Builtin* filter = find_builtin(kFilters, name);
   if (!filter) filter = find_builtin(sequence_filters(), name);
   if (!filter) fail("no filter is named '{}'", utf8::excerpt(name));

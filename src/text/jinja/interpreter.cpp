@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "text/jinja/budget.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/limits.h"
 #include "text/jinja/loop.h"
@@ -41,46 +42,47 @@ class Scope {
 
 enum class Flow { kNext, kBreak, kContinue };
 
+class Output {
+ public:
+  void write(std::string_view text) {
+    check_text_size(text_.size() + text.size());
+    charge_.set(text_.size() + text.size());
+    text_ += text;
+  }
+  std::string take() { return std::move(text_); }
+
+ private:
+  std::string text_;
+  Budget::Charge charge_;
+};
+
 class Interpreter {
  public:
   int line() const { return line_; }
 
   // The output of `body`, whose variables go into `scope`.
   std::string capture(const Node& body, Scope& scope) {
-    std::string out;
+    Output out;
     execute(body, scope, out);
-    return out;
+    return out.take();
   }
 
  private:
   Nesting enter(const Node& node) {
     line_ = node.line;
-    if (++steps_ > kMaxSteps) fail("rendering takes more than {} steps", kMaxSteps);
+    Budget::check_time();
     return {depth_, kMaxRenderDepth};
   }
 
-  // Counts the work of making or scanning a value.
-  void charge(std::size_t bytes) { steps_ += bytes / kBytesPerStep; }
-  Value charged(Value value) {
-    charge(value.shallow_bytes());
-    return value;
-  }
-
-  void write(std::string_view text, std::string& out) {
-    check_text_size(out.size() + text.size());
-    charge(text.size());
-    out += text;
-  }
-
-  Flow execute(const Node& node, Scope& scope, std::string& out) {
+  Flow execute(const Node& node, Scope& scope, Output& out) {
     const Nesting level = enter(node);
     const std::vector<Node>& parts = node.children;
     switch (node.kind) {
       case Kind::kText:
-        write(node.name, out);
+        out.write(node.name);
         break;
       case Kind::kOutput:
-        write(to_text(evaluate(parts[0], scope)), out);
+        out.write(to_text(evaluate(parts[0], scope)));
         break;
       case Kind::kSet:
         bind(parts[0], evaluate(parts[1], scope), scope);
@@ -107,14 +109,14 @@ class Interpreter {
     return Flow::kNext;
   }
 
-  Flow execute_all(const std::vector<Node>& statements, Scope& scope, std::string& out) {
+  Flow execute_all(const std::vector<Node>& statements, Scope& scope, Output& out) {
     for (const Node& statement : statements) {
       if (const Flow flow = execute(statement, scope, out); flow != Flow::kNext) return flow;
     }
     return Flow::kNext;
   }
 
-  Flow execute_loop(const Node& node, const Scope& scope, std::string& out) {
+  Flow execute_loop(const Node& node, const Scope& scope, Output& out) {
     const Value items = items_to_visit(node, scope);
     const auto loop = std::make_shared<Loop>(items);
     Scope iteration(&scope);
@@ -129,7 +131,7 @@ class Interpreter {
   }
 
   Value items_to_visit(const Node& loop, const Scope& scope) {
-    Value items = charged(evaluate(loop.children[1], scope).iterated());
+    Value items = evaluate(loop.children[1], scope).iterated();
     const Node& condition = loop.children[2];
     if (condition.kind == Kind::kLiteral && condition.value.truthy()) return items;
     List kept;
@@ -168,12 +170,11 @@ class Interpreter {
         return attribute(part(0), node.name);
       case Kind::kSubscript: {
         const Value subject = part(0);
-        if (!subject.is_list()) charge(subject.shallow_bytes());
         return subscript(subject, part(1));
       }
       case Kind::kBinary: {
         const Value left = part(0);
-        return charged(operate(node.op, left, part(1)));
+        return operate(node.op, left, part(1));
       }
       case Kind::kNot:
         return !part(0).truthy();
@@ -187,10 +188,10 @@ class Interpreter {
       case Kind::kComparison:
         return compare(node, scope);
       case Kind::kCall:
-        return charged(call(node, scope));
+        return call(node, scope);
       case Kind::kFilter:
       case Kind::kTest:
-        return charged(filter_or_test(node, scope));
+        return filter_or_test(node, scope);
       case Kind::kCapture: {
         Scope inner(&scope);
         return capture(node.children[0], inner);
@@ -210,7 +211,7 @@ class Interpreter {
     for (const Node& child : node.children) parts.push_back(evaluate(child, scope));
     switch (node.kind) {
       case Kind::kSlice:
-        return slice(charged(parts[0]), parts[1], parts[2], parts[3]);
+        return slice(parts[0], parts[1], parts[2], parts[3]);
       case Kind::kList:
         return parts;
       case Kind::kTuple:
@@ -228,8 +229,6 @@ class Interpreter {
     for (std::size_t i = 1; i < node.children.size(); ++i) {
       const Operator op = node.children[i].op;
       Value right = evaluate(node.children[i].children[0], scope);
-      charge(std::min(left.deep_bytes(), right.deep_bytes()));
-      if (op == Operator::kIn || op == Operator::kNotIn) charge(right.shallow_bytes());
       if (!operate(op, left, right).truthy()) return false;
       left = std::move(right);
     }
@@ -253,13 +252,13 @@ class Interpreter {
     const Value subject = evaluate(node.children[0], scope);
     const Arguments arguments = arguments_of(node, scope);
     if (node.kind == Kind::kTest) return apply_test(node.name, subject, arguments);
-    return apply_filter(node.name, charged(subject), arguments);
+    return apply_filter(node.name, subject, arguments);
   }
 
   Value call(const Node& node, const Scope& scope) {
     const Node& callee = node.children[0];
     const bool is_method = callee.kind == Kind::kAttribute;
-    const Value subject = charged(evaluate(is_method ? callee.children[0] : callee, scope));
+    const Value subject = evaluate(is_method ? callee.children[0] : callee, scope);
     const Value function = is_method ? attribute(subject, callee.name) : subject;
     if (!function.is_object()) {
       if (is_method) fail("{} has no method '{}'", subject.type_name(), callee.name);
@@ -295,14 +294,14 @@ class Interpreter {
     return capture(macro.children[0], scope);
   }
 
-  std::uint64_t steps_ = 0;
   int depth_ = 0;
   int line_ = 1;
 };
 
 }  // namespace
 
-std::string render(const Node& root, const Dict& variables, std::time_t now) {
+std::string render(const Node& root, const Dict& variables, std::time_t now, double max_seconds) {
+  const Budget budget(max_seconds);
   const Dict functions = global_functions(now);
   Scope scope(nullptr);
   for (const Dict* source : {&functions, &variables}) {

@@ -56,8 +56,9 @@ Value has_affix(const Value& self, const Arguments& args) {
 
 template <Ends kEnd>
 Value remove_affix(const Value& self, const Arguments& args) {
-  if (!has_affix<kEnd>(self, args).truthy()) return self;
-  const std::size_t length = args.required(0, "affix").string().size();
+  const Value affix = args.required(0, "affix");
+  if (!has_affix<kEnd>(self, {{affix}}).truthy()) return self;
+  const std::size_t length = affix.string().size();
   return self.string().substr(kEnd == Ends::kStart ? length : 0, self.string().size() - length);
 }
 
@@ -67,7 +68,7 @@ Value find_text(const Value& self, const Arguments& args) {
   const std::string_view text = selected.string();
   const Value wanted = args.required(0, "sub");
   const std::size_t at =
-      kFrom == Ends::kStart ? text.find(wanted.string()) : text.rfind(wanted.string());
+      kFrom == Ends::kStart ? find_first(text, wanted.string()) : find_last(text, wanted.string());
   if (at == std::string_view::npos) return -1;
   const Value start = args.get(1, "start");
   const std::size_t skipped = start.is_absent() ? 0 : slice(self, nullptr, start, nullptr).length();

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "text/jinja/budget.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/limits.h"
 #include "text/jinja/printing.h"
@@ -104,7 +105,7 @@ bool contains(const Value& container, const Value& item) {
            container.list().end();
   }
   if (!container.is_string() || !item.is_string()) refuse(Operator::kIn, item, container);
-  return container.string().find(item.string()) != std::string::npos;
+  return find_first(container.string(), item.string()) != std::string::npos;
 }
 
 // Counts a negative index from the end.
@@ -172,6 +173,7 @@ Value operate(Operator op, const Value& left, const Value& right) {
 }
 
 bool is_less(const Value& left, const Value& right) {
+  Budget::check_time();
   if (left.is_integral() && right.is_integral()) return left.integer() < right.integer();
   if (left.is_number() && right.is_number()) return left.number() < right.number();
   if (left.is_string() && right.is_string()) return left.string() < right.string();
@@ -208,6 +210,7 @@ Value attribute(const Value& value, std::string_view name) {
 }
 
 Value subscript(const Value& value, const Value& key) {
+  Budget::check_time();
   if (const Value* item = value.is_dict() ? find(value.dict(), key) : nullptr) return *item;
   if (key.is_string()) return attribute(value, key.string());
   if (value.is_undefined()) fail("cannot index an undefined value");

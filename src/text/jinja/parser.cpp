@@ -135,6 +135,7 @@ class Parser : public ExpressionParser {
     std::vector<Node> parameters;
     expect("(");
     while (!accept(")")) {
+      if (parameters.size() == kMaxArguments) fail("more than {} arguments", kMaxArguments);
       std::string name = expect_name();
       parameters.push_back(named(
           std::move(name), make(Kind::kNamed, accept("=") ? parse_expression() : literal({}))));
@@ -186,7 +187,12 @@ class Parser : public ExpressionParser {
 Node parse(std::string_view source) {
   if (source.size() > kMaxSourceBytes)
     fail("larger than the limit of {} KiB", kMaxSourceBytes >> 10);
-  if (!utf8::is_valid(source)) fail("not valid UTF-8; save it as UTF-8");
+  if (!utf8::is_valid(source)) {
+    const std::string repaired = utf8::repaired(source);
+    const auto fault = std::ranges::mismatch(source, repaired).in1;
+    fail("line {}: not valid UTF-8, so perhaps Latin-1; save the file as UTF-8",
+         1 + std::count(source.begin(), fault, '\n'));
+  }
   Parser parser(lex(source));
   try {
     return parser.parse_body({});

@@ -1,3 +1,4 @@
+#include "text/jinja/budget.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
@@ -95,6 +96,7 @@ constexpr Builtin kTests[] = {
 }  // namespace
 
 bool apply_test(std::string_view name, const Value& self, const Arguments& arguments) {
+  Budget::check_time();
   const Builtin* test = find_builtin(kTests, name);
   if (!test) fail("no test is named '{}'", utf8::excerpt(name));
   return test->function(self, arguments).truthy();

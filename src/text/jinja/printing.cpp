@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "text/jinja/budget.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/strings.h"
 #include "text/utf8.h"
@@ -119,9 +120,15 @@ class JsonWriter {
 
 // One field. `spec` is flags, width and precision, which fmt reads as Python does.
 std::string format_field(const Value& value, std::string_view spec, char type) {
+  Budget::check_time();
   constexpr std::size_t kMaxDigits = 4;
   for (const std::string_view part : split(spec, ".")) {
     if (std::count_if(part.begin(), part.end(), is_digit) > kMaxDigits) fail("a field is too wide");
+  }
+  if (type == 'c') {
+    std::string character;
+    utf8::append(character, std::clamp<std::int64_t>(value.integer(), 0, INT32_MAX));
+    return format_field(character, spec, 's');
   }
   const std::string field = fmt::format("{{:{}{}}}", spec, type);
   try {
@@ -187,8 +194,9 @@ std::string percent_format(std::string_view format, const Value& values) {
     check_text_size(text.append(format.substr(0, at)).size());
     format.remove_prefix(at + 1);
     std::optional<Value> named;
-    if (const std::size_t end = format.find(')');
-        format.starts_with('(') && end != std::string_view::npos) {
+    if (format.starts_with('(')) {
+      const std::size_t end = format.find(')');
+      if (end == std::string_view::npos) fail("a format ends in the middle of a field");
       named = subscript(values, format.substr(1, end - 1));
       format.remove_prefix(end + 1);
     }

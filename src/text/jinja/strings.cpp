@@ -3,8 +3,10 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/error.h"
+#include "text/jinja/budget.h"
 #include "text/jinja/limits.h"
 #include "text/jinja/value.h"
 #include "text/utf8.h"
@@ -56,6 +58,21 @@ std::size_t count_characters(std::string_view text) {
   return std::count_if(text.begin(), text.end(), starts_character);
 }
 
+std::size_t find_first(std::string_view text, std::string_view wanted, std::size_t from) {
+  if (wanted.empty() || from >= text.size()) return text.find(wanted, from);
+  const void* found = memmem(text.data() + from, text.size() - from, wanted.data(), wanted.size());
+  return found ? static_cast<const char*>(found) - text.data() : std::string_view::npos;
+}
+
+std::size_t find_last(std::string_view text, std::string_view wanted) {
+  constexpr std::size_t kShort = 32;
+  if (wanted.size() <= kShort) return text.rfind(wanted);
+  Budget::check_time();
+  const std::size_t at = find_first(std::string(text.rbegin(), text.rend()),
+                                    std::string(wanted.rbegin(), wanted.rend()));
+  return at == std::string_view::npos ? at : text.size() - wanted.size() - at;
+}
+
 bool is_space(char32_t code) {
   return utf8::is_white_space(code) || (code >= 0x1c && code <= 0x1f);
 }
@@ -75,6 +92,7 @@ std::string_view strip(std::string_view text, Ends ends,
                        std::optional<std::string_view> characters) {
   const auto is_dropped = [&](char32_t code) {
     if (!characters) return is_space(code);
+    Budget::check_time();
     std::string character;
     utf8::append(character, code);
     return characters->find(character) != std::string_view::npos;
@@ -89,7 +107,7 @@ Pieces split(std::string_view text, std::optional<std::string_view> separator, s
   Pieces pieces;
   while (true) {
     if (!separator && (text = strip(text, Ends::kStart)).empty()) return pieces;
-    const std::size_t at = separator ? text.find(*separator)
+    const std::size_t at = separator ? find_first(text, *separator)
                                      : text.size() - utf8::trim_start(text, &is_not_space).size();
     if (at == std::string_view::npos || std::ssize(pieces) == limit) break;
     add_piece(pieces, text.substr(0, at));
@@ -105,7 +123,7 @@ Pieces split_from_end(std::string_view text, std::optional<std::string_view> sep
   Pieces pieces;
   while (separator || !(text = strip(text, Ends::kEnd)).empty()) {
     const std::size_t at =
-        separator ? text.rfind(*separator) : utf8::trim_end(text, &is_not_space).size();
+        separator ? find_last(text, *separator) : utf8::trim_end(text, &is_not_space).size();
     if (at == std::string_view::npos || std::ssize(pieces) == limit) {
       add_piece(pieces, text);
       break;
@@ -140,7 +158,7 @@ std::string replace(std::string_view text, std::string_view from, std::string_vi
   std::string result;
   std::size_t copied = 0;
   for (std::size_t at = 0, count = 0;
-       count != limit && (at = text.find(from, at)) != std::string_view::npos;) {
+       count != limit && (at = find_first(text, from, at)) != std::string_view::npos;) {
     if (at == text.size() || starts_character(text[at])) {  // an empty `from` is found everywhere
       check_text_size(result.append(text.substr(copied, at - copied)).append(to).size());
       copied = at + from.size();

@@ -25,6 +25,10 @@ class Characters {
 
 std::size_t count_characters(std::string_view text);
 
+// As find and rfind, but in linear time whatever the two hold.
+std::size_t find_first(std::string_view text, std::string_view wanted, std::size_t from = 0);
+std::size_t find_last(std::string_view text, std::string_view wanted);
+
 bool is_space(char32_t code);
 bool is_printable(char32_t code);
 bool is_letter(char32_t code);

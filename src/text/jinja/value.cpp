@@ -4,10 +4,21 @@
 #include <array>
 
 #include "base/error.h"
+#include "text/jinja/budget.h"
 #include "text/jinja/limits.h"
 #include "text/jinja/strings.h"
 
 namespace outrider::jinja {
+namespace {
+
+constexpr std::size_t kAllocationBytes = 96;  // that a string or container takes when it is empty
+
+struct Text {
+  std::string text;
+  Budget::Charge charge;
+};
+
+}  // namespace
 
 // Knows its full size and depth, so that no walk over a value can take long or recurse far.
 template <class Items>
@@ -16,6 +27,7 @@ struct Value::Container {
     for (const auto& item : items) count(item);
     if (depth > kMaxValueDepth) fail("a value is nested more than {} levels deep", kMaxValueDepth);
     if (bytes > kMaxValueBytes) fail("a value is larger than {} MiB", kMaxValueBytes >> 20);
+    charge.set(kAllocationBytes + items.size() * sizeof(items[0]));
   }
 
   void count(const Value& item) {
@@ -31,11 +43,15 @@ struct Value::Container {
   bool is_tuple;
   std::size_t bytes = 0;
   int depth = 1;
+  Budget::Charge charge;
 };
 
 Value::Value(std::string text) {
   check_text_size(text.size());
-  data_ = std::make_shared<const std::string>(std::move(text));
+  const auto held = std::make_shared<Text>();
+  held->charge.set(kAllocationBytes + text.capacity());
+  held->text = std::move(text);
+  data_ = std::shared_ptr<const std::string>(held, &held->text);
 }
 Value::Value(List items)
     : data_(std::make_shared<const Container<List>>(std::move(items), false)) {}
@@ -141,6 +157,7 @@ int Value::depth() const {
 }
 
 bool operator==(const Value& a, const Value& b) {
+  Budget::check_time();
   if (a.is_integral() && b.is_integral()) return a.integer() == b.integer();
   if (a.is_number() && b.is_number()) return a.number() == b.number();
   if (a.kind() != b.kind()) return false;
