@@ -90,6 +90,7 @@ ConstraintFactory ConstraintCompiler::compile(const ConstraintRequest& request, 
                  .starts_in_reasoning = turn.first == Section::kReasoning});
   if (has_budget) limits->budget.emplace(tokenizer, format, *request.thinking_budget);
   if (!turn.needs_grammar()) return [limits] { return make_turn_constraint(limits); };
+  threads_.require_room();
   limits->grammar = cache_->grammar_of(turn);
   return [limits, threads = threads_] {
     return threads.off_thread(make_turn_constraint(limits), limits->vocab_size);

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-// What a request's grammar may cost. docs/tools.md lists them.
+// What a request's grammar may cost. docs/limits.md lists them.
 
 namespace outrider {
 

@@ -4,7 +4,7 @@
 #include <exception>
 #include <optional>
 
-#include "base/error.h"
+#include "base/overloaded.h"
 #include "grammar/worker.h"
 
 namespace outrider {
@@ -77,7 +77,6 @@ class OffThreadConstraint final : public Constraint {
 
   void start() {
     if (worker_) return;
-    if (*census_ >= limits_.max_threads) fail("too many grammars are at work; try again shortly");
     worker_.emplace(census_);
     move_past(std::nullopt);
   }
@@ -137,6 +136,11 @@ class OffThreadConstraint final : public Constraint {
 };
 
 }  // namespace
+
+void ConstraintThreads::require_room() const {
+  if (*census_ < limits_.max_threads) return;
+  fail<Overloaded>("too many grammars are at work; try again shortly");
+}
 
 std::unique_ptr<Constraint> ConstraintThreads::off_thread(std::unique_ptr<Constraint> inner,
                                                           int vocab_size) const {

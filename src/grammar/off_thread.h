@@ -7,7 +7,7 @@
 
 namespace outrider {
 
-// What a constraint's answers may cost. docs/tools.md lists the defaults.
+// What a constraint's answers may cost. docs/limits.md lists the defaults.
 struct MaskLimits {
   // The caller's wait for a token's mask, and again for all the drafts that follow that token.
   double patience_seconds = 0.005;
@@ -22,6 +22,9 @@ struct MaskLimits {
 class ConstraintThreads {
  public:
   explicit ConstraintThreads(MaskLimits limits) : limits_(limits) {}
+
+  // For admitting a request: throws Overloaded while `max_threads` are at work.
+  void require_room() const;
 
   // `inner` may outlive the result, so it must own all that it uses.
   std::unique_ptr<Constraint> off_thread(std::unique_ptr<Constraint> inner, int vocab_size) const;

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "base/json.h"
+#include "base/json_outline.h"
+#include "base/overloaded.h"
 #include "request/field.h"
 #include "server/access.h"
 #include "server/api_error.h"
@@ -36,6 +38,10 @@ enum class Api::Route : std::uint8_t {
 namespace {
 
 using Route = Api::Route;
+
+// Estimates of what reading a request takes: copies of its text and their tokens, and its trees.
+constexpr std::size_t kBytesPerBodyByte = 12;
+constexpr std::size_t kBytesPerJsonValue = 160;
 
 struct Endpoint {
   std::string_view method;
@@ -102,6 +108,17 @@ std::string reply_id(const HttpRequest& head, const Json& body) {
   constexpr std::size_t kMaxBytes = 256;  // every chunk of a stream repeats it
   if (id.size() > kMaxBytes) fail("the request's id is longer than {} bytes", kMaxBytes);
   return id.empty() ? random_id() : id;
+}
+
+// The parser reads it as null, so a client's fault in arithmetic would select the default.
+void refuse_nan(std::string_view text, const JsonOutline& outline) {
+  constexpr std::size_t kQuotedBytes = 40;
+  for (const std::size_t at : outline.non_finite) {
+    if (!text.substr(at).starts_with(kNanWord)) continue;
+    const std::size_t start = at - std::min(at, kQuotedBytes);
+    fail("the body: expected a number or null, found NaN, after `{}`",
+         utf8::repaired(text.substr(start, at - start)));
+  }
 }
 
 std::unique_ptr<ReplyWriter> make_writer(Route route, const Reply& reply, const Json& body) {
@@ -177,7 +194,8 @@ void Api::serve(HttpRequest request, Exchange& exchange) {
     exchange.respond(with_cors(request, std::move(response)));
   };
   try {
-    Json body = read_body(std::exchange(request.body, {}));
+    RequestMemory::Claim claim(memory_);
+    Json body = read_body(std::exchange(request.body, {}), claim);
     switch (const Route route = find_endpoint(request)->route) {
       case Route::kTokenize:
         return respond(json_response(tokenize(model_, body)));
@@ -186,17 +204,22 @@ void Api::serve(HttpRequest request, Exchange& exchange) {
       case Route::kCountTokens:
         return respond(json_response(count_message_tokens(model_, body)));
       default:
-        return answer_generation(route, request, std::move(body), exchange);
+        return answer_generation(route, request, std::move(body), claim, exchange);
     }
   } catch (const std::exception&) {
     respond(error_response(request, ApiError::current()));
   }
 }
 
-Json Api::read_body(std::string_view text) const {
+Json Api::read_body(std::string_view text, RequestMemory::Claim& claim) const {
   Json body;
   try {
+    const JsonOutline outline = outline_json(text, "the body", KeyOrder::kKept);
+    refuse_nan(text, outline);
+    claim.require(kBytesPerBodyByte * text.size() + kBytesPerJsonValue * outline.values);
     body = parse_json(text, "the body");
+  } catch (const Overloaded&) {
+    throw;
   } catch (const Error& error) {
     throw ApiError::malformed(error.what());
   }
@@ -222,7 +245,8 @@ Request Api::read_generation(Route route, const Json& body) const {
   return read_chat_request(model_, chat_from_messages(model_, body));
 }
 
-void Api::answer_generation(Route route, const HttpRequest& head, Json body, Exchange& exchange) {
+void Api::answer_generation(Route route, const HttpRequest& head, Json body,
+                            RequestMemory::Claim& claim, Exchange& exchange) {
   Reply reply{.model = model_,
               .server = options_,
               .max_draft_depth = engine_.max_draft_depth(),
@@ -232,7 +256,7 @@ void Api::answer_generation(Route route, const HttpRequest& head, Json body, Exc
   reply.outputs.resize(reply.request.choices.size());
   const auto writer = make_writer(route, reply, body);
   body = nullptr;  // it may be large, and the wait long
-  generate(engine_, reply, *writer, exchange, cors_headers(head, options_.allowed_origins));
+  generate(engine_, reply, *writer, claim, exchange, cors_headers(head, options_.allowed_origins));
 }
 
 HttpResponse Api::refusal(const HttpRequest& head, int status, std::string message) {

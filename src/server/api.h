@@ -9,6 +9,7 @@
 #include "server/engine_thread.h"
 #include "server/http.h"
 #include "server/options.h"
+#include "server/request_memory.h"
 
 namespace outrider {
 
@@ -17,8 +18,9 @@ class Api final : public HttpService {
  public:
   enum class Route : std::uint8_t;
 
-  Api(EngineThread& engine, const ServedModel& model, const ServerOptions& options)
-      : engine_(engine), model_(model), options_(options) {}
+  Api(EngineThread& engine, RequestMemory& memory, const ServedModel& model,
+      const ServerOptions& options)
+      : engine_(engine), memory_(memory), model_(model), options_(options) {}
 
   std::optional<HttpResponse> screen(const HttpRequest& head) override;
   void serve(HttpRequest request, Exchange& exchange) override;
@@ -27,12 +29,14 @@ class Api final : public HttpService {
  private:
   std::optional<HttpResponse> answer_from_head(const HttpRequest& head) const;
   Json list_models() const;
-  Json read_body(std::string_view text) const;
+  Json read_body(std::string_view text, RequestMemory::Claim& claim) const;
   Request read_generation(Route route, const Json& body) const;
-  void answer_generation(Route route, const HttpRequest& head, Json body, Exchange& exchange);
+  void answer_generation(Route route, const HttpRequest& head, Json body,
+                         RequestMemory::Claim& claim, Exchange& exchange);
   HttpResponse with_cors(const HttpRequest& head, HttpResponse response) const;
 
   EngineThread& engine_;
+  RequestMemory& memory_;
   const ServedModel& model_;
   const ServerOptions& options_;
   const std::time_t started_ = std::time(nullptr);

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "base/overloaded.h"
 #include "request/field.h"
 
 namespace outrider {
@@ -44,6 +45,8 @@ ApiError ApiError::current() {
     return error;
   } catch (const FieldError& error) {
     return {400, error.what(), error.field()};
+  } catch (const Overloaded& error) {
+    return {503, error.what()};
   } catch (const Error& error) {
     return {400, error.what()};
   } catch (const std::exception& error) {

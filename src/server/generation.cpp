@@ -26,12 +26,41 @@ std::vector<Job> take_jobs(Request& request) {
   return jobs;
 }
 
+// Estimates of the memory that the server and the engine keep until the reply is complete.
+std::size_t held_bytes(const Request& request) {
+  constexpr std::size_t kBytesPerToken = 16;
+  std::size_t tokens = 0;
+  for (const Choice& choice : request.choices) {
+    const Sampling& sampling = choice.job.sampling;
+    tokens +=
+        choice.job.prompt.size() + sampling.logit_bias.size() + sampling.allowed_tokens.size();
+    for (const std::vector<Token>& word : sampling.bad_words) tokens += word.size();
+  }
+  return kBytesPerToken * tokens;
+}
+
+std::size_t held_bytes(const Output& output) {
+  std::size_t bytes =
+      output.text.size() + output.reasoning.size() + sizeof(Round) * output.rounds.size();
+  for (const OutputToken& token : output.tokens) {
+    bytes +=
+        sizeof token + (token.logprobs ? sizeof(TokenLogprob) * token.logprobs->top.size() : 0);
+  }
+  for (const PositionLogprobs& position : output.prompt_logprobs) {
+    bytes += sizeof position + sizeof(TokenLogprob) * position.top.size();
+  }
+  return bytes;
+}
+
 class Generation {
  public:
-  Generation(EngineThread& engine, Reply& reply, ReplyWriter& writer, Exchange& exchange)
-      : ticket_(engine, take_jobs(reply.request)),
+  Generation(EngineThread& engine, Reply& reply, ReplyWriter& writer, RequestMemory::Claim& claim,
+             Exchange& exchange)
+      : held_bytes_(held_bytes(reply.request)),
+        ticket_(engine, take_jobs(reply.request)),
         reply_(reply),
         writer_(writer),
+        claim_(claim),
         exchange_(exchange),
         unfinished_(reply.outputs.size()) {}
 
@@ -86,14 +115,17 @@ class Generation {
     if (added.ending && added.ending->finish == Finish::kError) {
       throw ApiError(400, added.ending->summary.error);
     }
+    claim_.require(held_bytes_ += held_bytes(added));
     unfinished_ -= added.ending.has_value();
     reply_.outputs[choice].append(added);
     if (reply_.request.reply.stream) events_ += writer_.advance(choice, added);
   }
 
+  std::size_t held_bytes_;  // counted before the ticket takes the jobs
   EngineThread::Ticket ticket_;
   Reply& reply_;
   ReplyWriter& writer_;
+  RequestMemory::Claim& claim_;
   Exchange& exchange_;
   std::size_t unfinished_;
   std::string events_;  // not yet written
@@ -101,9 +133,10 @@ class Generation {
 
 }  // namespace
 
-void generate(EngineThread& engine, Reply& reply, ReplyWriter& writer, Exchange& exchange,
-              HttpHeaders headers) {
-  Generation generation(engine, reply, writer, exchange);
+void generate(EngineThread& engine, Reply& reply, ReplyWriter& writer, RequestMemory::Claim& claim,
+              Exchange& exchange, HttpHeaders headers) {
+  claim.require(held_bytes(reply.request));
+  Generation generation(engine, reply, writer, claim, exchange);
   if (reply.request.reply.stream) {
     generation.answer_as_stream(std::move(headers));
   } else {

@@ -3,12 +3,14 @@
 #include "server/engine_thread.h"
 #include "server/http.h"
 #include "server/reply.h"
+#include "server/request_memory.h"
 
 namespace outrider {
 
 // Runs the reply's jobs and answers the client, whole or as a stream, with `headers` added. If the
-// client goes, the jobs are aborted. Throws only while nothing has been sent.
-void generate(EngineThread& engine, Reply& reply, ReplyWriter& writer, Exchange& exchange,
-              HttpHeaders headers);
+// client goes, the jobs are aborted. `claim` follows what the jobs and the reply hold. Throws only
+// while nothing has been sent.
+void generate(EngineThread& engine, Reply& reply, ReplyWriter& writer, RequestMemory::Claim& claim,
+              Exchange& exchange, HttpHeaders headers);
 
 }  // namespace outrider

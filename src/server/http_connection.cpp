@@ -7,7 +7,6 @@
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/chunk_encode.hpp>
 #include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <cctype>
 #include <optional>
@@ -21,6 +20,7 @@ namespace http = beast::http;
 using boost::system::error_code;
 
 constexpr std::uint32_t kMaxHeadBytes = 32 << 10;
+constexpr std::size_t kFirstReadBytes = 2 << 10;  // what an idle connection holds
 constexpr std::size_t kReadBytes = 16 << 10;
 constexpr std::size_t kMaxUnsentBytes = 64 << 20;  // of a stream whose reader lags
 constexpr double kLingerSeconds = 5;
@@ -39,8 +39,13 @@ HttpRequest head_of(const http::request_header<>& head) {
 
 class Connection final : public HttpConnection, public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Socket socket, Owner& owner, HttpService& service, const ServerLimits& limits)
-      : socket_(std::move(socket)), owner_(owner), service_(service), limits_(limits) {
+  Connection(Socket socket, Owner& owner, HttpService& service, RequestMemory& memory,
+             const ServerLimits& limits)
+      : socket_(std::move(socket)),
+        owner_(owner),
+        service_(service),
+        limits_(limits),
+        claim_(memory) {
     error_code ignored;
     socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
     socket_.non_blocking(true, ignored);
@@ -50,12 +55,15 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
   void read_head() {
     phase_ = Phase::kReading;
     request_ = {};
+    head_bytes_ = 0;
     parser_.emplace();
     parser_->header_limit(kMaxHeadBytes);
     parser_->body_limit(limits_.max_body_bytes);
     set_deadline(limits_.idle_seconds);
     read();
   }
+
+  Timer::time_point deadline() const override { return timer_.expiry(); }
 
   void close() override {
     if (phase_ == Phase::kClosed) return;
@@ -114,41 +122,69 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
 
   // Reading a request.
 
+  // The head's bytes are counted here, since the parser's limit starts again with each piece.
   void read() {
-    const bool had_head = parser_->is_header_done();
-    http::async_read_some(socket_, input_, *parser_,
-                          [self = shared_from_this(), had_head](error_code error, std::size_t) {
-                            self->on_read(error, had_head);
-                          });
+    while (phase_ == Phase::kReading) {
+      if (input_.size() == 0) return receive();
+      const bool had_head = parser_->is_header_done();
+      error_code error;
+      const std::size_t used = parser_->put(input_.data(), error);
+      input_.consume(used);
+      if (!had_head) {
+        head_bytes_ += used;
+        const std::size_t unparsed = error == http::error::need_more ? input_.size() : 0;
+        if (head_bytes_ + unparsed > kMaxHeadBytes) error = http::error::header_limit;
+      }
+      if (error == http::error::need_more) return receive();
+      if (error) return on_read_error(error);
+      had_head ? on_body() : on_head();
+    }
   }
 
-  void on_read(error_code error, bool had_head) {
-    if (phase_ != Phase::kReading) return;
-    if (!had_head) request_ = head_of(parser_->get());
-    if (error) return on_read_error(error);
-    if (!parser_->is_header_done()) return read();
-    if (!had_head) {
-      if (const auto response = service_.screen(request_)) return respond(*response);
-      if (beast::iequals(request_.header("expect"), "100-continue")) {
-        write("HTTP/1.1 100 Continue\r\n\r\n");
-      }
+  void receive() {
+    const std::size_t room = input_.max_size() - input_.size();
+    if (room == 0) return on_read_error(http::error::buffer_overflow);
+    const std::size_t wanted = parser_->got_some() ? kReadBytes : kFirstReadBytes;
+    socket_.async_read_some(input_.prepare(std::min(wanted, room)),
+                            [self = shared_from_this()](error_code error, std::size_t bytes) {
+                              if (self->phase_ != Phase::kReading) return;
+                              if (error) return self->on_read_error(error);
+                              self->input_.commit(bytes);
+                              if (self->parser_->is_header_done()) {
+                                self->set_deadline(self->limits_.idle_seconds);
+                              }
+                              self->read();
+                            });
+  }
+
+  void on_head() {
+    request_ = head_of(parser_->get());
+    if (const auto response = service_.screen(request_)) return respond(*response);
+    if (beast::iequals(request_.header("expect"), "100-continue")) {
+      write("HTTP/1.1 100 Continue\r\n\r\n");
     }
     if (parser_->is_done()) return serve();
-    input_.reserve(kReadBytes);
     set_deadline(limits_.idle_seconds);
-    read();
+  }
+
+  void on_body() {
+    if (!claim_.resize(parser_->get().body().size())) {
+      return refuse(503, std::string(RequestMemory::kRefusal));
+    }
+    if (parser_->is_done()) serve();
   }
 
   void on_read_error(error_code error) {
     last_request_ = true;
+    request_ = head_of(parser_->get());
+    if (error == asio::error::eof && parser_->got_some()) error = http::error::partial_message;
     if (error == http::error::body_limit) {
       refuse(413, fmt::format("the body is larger than {} bytes", limits_.max_body_bytes));
     } else if (error == http::error::header_limit || error == http::error::buffer_overflow) {
       refuse(431, fmt::format("the headers are larger than {} bytes", kMaxHeadBytes));
     } else if (error == asio::error::operation_aborted && parser_->got_some()) {
       refuse(408, fmt::format("the request did not arrive within {} s", limits_.idle_seconds));
-    } else if (error.category() == error_code(http::error::bad_method).category() &&
-               error != http::error::end_of_stream) {
+    } else if (error.category() == error_code(http::error::bad_method).category()) {
       refuse(400, "malformed HTTP request: " + error.message());
     } else {
       close();
@@ -160,6 +196,7 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
     clear_deadline();
     HttpRequest request = request_;
     request.body = std::move(parser_->get().body());
+    claim_.record(0);  // the service claims it from here on
     const bool started = owner_.start_thread([&service = service_, request = std::move(request),
                                               courier = Courier(shared_from_this())]() mutable {
       service.serve(std::move(request), courier);
@@ -183,6 +220,7 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
   // Writing a response.
 
   void refuse(int status, std::string message) {
+    std::string().swap(parser_->get().body());
     respond(service_.refusal(request_, status, std::move(message)));
   }
 
@@ -204,7 +242,10 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
 
   void write_chunk(const std::string& text) {
     if (text.empty()) return;
-    if (unsent_.size() > kMaxUnsentBytes) return close();
+    constexpr std::size_t kLaggingBytes = 1 << 20;
+    const bool has_room =
+        unsent_.size() < kLaggingBytes || claim_.resize(held_bytes() + text.size());
+    if (unsent_.size() > kMaxUnsentBytes || !has_room) return close();
     write(has_chunks() ? beast::buffers_to_string(http::make_chunk(asio::buffer(text))) : text);
   }
 
@@ -223,14 +264,19 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
     return text + "\r\n";
   }
 
+  std::size_t held_bytes() const { return sending_.size() + unsent_.size(); }
+
   void write(std::string_view text) {
     unsent_ += text;
+    claim_.record(held_bytes());
     if (sending_.empty()) send_more();
   }
 
   void send_more() {
     if (sent_ == sending_.size()) {
-      sending_ = std::exchange(unsent_, {});
+      sending_.swap(unsent_);
+      std::string().swap(unsent_);  // assigning would keep its buffer
+      claim_.record(held_bytes());
       sent_ = 0;
     }
     if (sending_.empty()) return on_all_sent();
@@ -288,12 +334,15 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
   Owner& owner_;
   HttpService& service_;
   const ServerLimits& limits_;
+  RequestMemory::Claim
+      claim_;  // for the body as it arrives, then for the response until it is sent
   Phase phase_ = Phase::kReading;
   bool last_request_ = false;
   std::stop_source client_;
 
   beast::flat_buffer input_{2 * kMaxHeadBytes};
   std::optional<http::request_parser<http::string_body>> parser_;
+  std::size_t head_bytes_ = 0;
   HttpRequest request_;  // its head
 
   std::string sending_;  // the socket has been given this, and has taken `sent_` bytes
@@ -303,9 +352,9 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
 
 }  // namespace
 
-void HttpConnection::start(Socket socket, Owner& owner, HttpService& service,
+void HttpConnection::start(Socket socket, Owner& owner, HttpService& service, RequestMemory& memory,
                            const ServerLimits& limits) {
-  std::make_shared<Connection>(std::move(socket), owner, service, limits)->read_head();
+  std::make_shared<Connection>(std::move(socket), owner, service, memory, limits)->read_head();
 }
 
 }  // namespace outrider

@@ -12,6 +12,7 @@
 
 #include "server/http.h"
 #include "server/options.h"
+#include "server/request_memory.h"
 
 namespace outrider {
 
@@ -42,8 +43,12 @@ class HttpConnection {
     virtual bool start_thread(std::function<void()> work) = 0;
   };
 
-  static void start(Socket socket, Owner& owner, HttpService& service, const ServerLimits& limits);
+  static void start(Socket socket, Owner& owner, HttpService& service, RequestMemory& memory,
+                    const ServerLimits& limits);
   virtual ~HttpConnection() = default;
+
+  // When it gives up on a silent client; the greatest time while the client waits for the server.
+  virtual Timer::time_point deadline() const = 0;
 
   virtual void close() = 0;
   virtual void close_when_idle() = 0;

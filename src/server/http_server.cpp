@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
@@ -22,6 +23,8 @@ namespace {
 namespace asio = boost::asio;
 using asio::ip::tcp;
 using boost::system::error_code;
+
+constexpr std::size_t kConnectionsPerRequest = 4;  // the others are idle, or still sending
 
 // The usual soft limit of 1,024 files is below the number of clients that may queue.
 void allow_many_sockets() {
@@ -55,8 +58,9 @@ class HttpServer::Listener final : public HttpConnection::Owner {
                        endpoint.port());
   }
 
-  void run(HttpService& service, std::size_t max_requests) {
+  void run(HttpService& service, RequestMemory& memory, std::size_t max_requests) {
     service_ = &service;
+    memory_ = &memory;
     max_threads_ = max_requests;
     allow_many_sockets();
     signals_.async_wait([this](error_code, int) { drain(); });
@@ -109,15 +113,25 @@ class HttpServer::Listener final : public HttpConnection::Owner {
     acceptor_.async_accept([this](error_code error, Socket socket) {
       if (!acceptor_.is_open()) return;
       if (!error) {
-        HttpConnection::start(std::move(socket), *this, *service_, limits_);
+        if (connections_.size() >= kConnectionsPerRequest * max_threads_) drop_the_quietest();
+        HttpConnection::start(std::move(socket), *this, *service_, *memory_, limits_);
         return accept();
       }
       // Out of files, most likely: the client waits in the backlog until some are freed.
+      if (error == asio::error::no_descriptors) drop_the_quietest();
       timer_.expires_after(std::chrono::milliseconds(100));
       timer_.async_wait([this](error_code) {
         if (acceptor_.is_open()) accept();
       });
     });
+  }
+
+  // So that idle clients cannot keep a new one out. One that waits for the server is never dropped.
+  void drop_the_quietest() {
+    const auto quietest = std::ranges::min_element(connections_, {}, &HttpConnection::deadline);
+    if (quietest == connections_.end() || (*quietest)->deadline() == Timer::time_point::max())
+      return;
+    (*quietest)->close();
   }
 
   void drain() {
@@ -141,6 +155,7 @@ class HttpServer::Listener final : public HttpConnection::Owner {
 
   const ServerLimits limits_;
   HttpService* service_ = nullptr;
+  RequestMemory* memory_ = nullptr;
   std::size_t max_threads_ = 0;
   asio::io_context network_{1};
   asio::basic_socket_acceptor<tcp, NetworkExecutor> acceptor_{network_};
@@ -157,8 +172,8 @@ HttpServer::~HttpServer() = default;
 
 std::string HttpServer::url() const { return listener_->url(); }
 
-void HttpServer::run(HttpService& service, std::size_t max_requests) {
-  listener_->run(service, max_requests);
+void HttpServer::run(HttpService& service, RequestMemory& memory, std::size_t max_requests) {
+  listener_->run(service, memory, max_requests);
 }
 
 }  // namespace outrider

@@ -6,6 +6,7 @@
 
 #include "server/http.h"
 #include "server/options.h"
+#include "server/request_memory.h"
 
 namespace outrider {
 
@@ -22,7 +23,8 @@ class HttpServer {
 
   // Serves up to `max_requests` at once until SIGTERM or SIGINT. Then it stops listening, and
   // returns when they have finished, the drain's time is up, or a second signal comes.
-  void run(HttpService& service, std::size_t max_requests);
+  // `memory` outlives the server.
+  void run(HttpService& service, RequestMemory& memory, std::size_t max_requests);
 
  private:
   class Listener;

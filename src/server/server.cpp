@@ -16,6 +16,7 @@ namespace {
 
 // Requests that hold a thread but no place in the queue: being read, or only tokenized.
 constexpr int kMaxUnqueuedRequests = 128;
+constexpr std::size_t kMemoryInBodies = 128;  // for all requests, in bodies of the largest size
 
 void log_activity(const std::stop_token& stop, const EngineThread& engine, double seconds) {
   std::mutex mutex;
@@ -37,16 +38,17 @@ void check_address(const ServerOptions& options) {
 }
 
 void run_server(Engine& engine, const ServedModel& model, const ServerOptions& options) {
+  RequestMemory memory(kMemoryInBodies * options.limits.max_body_bytes);
   HttpServer http(options.host, options.port, options.limits);
   const int capacity = options.limits.max_queued_sequences;
   EngineThread engine_thread(engine, capacity);
-  Api api(engine_thread, model, options);
+  Api api(engine_thread, memory, model, options);
   std::jthread logger;
   if (options.log_seconds > 0) {
     logger = std::jthread(log_activity, std::cref(engine_thread), options.log_seconds);
   }
   log::info("Listening on {}", http.url());
-  http.run(api, static_cast<std::size_t>(capacity) + kMaxUnqueuedRequests);
+  http.run(api, memory, static_cast<std::size_t>(capacity) + kMaxUnqueuedRequests);
 }
 
 }  // namespace outrider

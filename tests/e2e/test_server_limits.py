@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from caps import capped
 from serving import CHAT, COMPLETIONS, HELLO, PATIENCE, events_of, serve, wait_until
 
 SHORT = {"prompt": [20, 21], "max_tokens": 2, "ignore_eos": True}
@@ -91,20 +92,10 @@ def test_cors_is_closed_but_to_listed_origins(server, start):
 
 def test_a_large_body_is_refused_before_it_is_sent_or_after(server):
     head = f"POST {CHAT} HTTP/1.1\r\nContent-Length: 99999999999\r\n\r\n".encode()
-    assert exchange(server, head).startswith(b"HTTP/1.1 413 ")
-    assert "2000000" in server.call(CHAT, b" " * 3_000_000, 413)["error"]["message"]
-    server.call(CHAT, iter([b" " * 500_000] * 6), 413)
-
-
-def test_many_choices_of_a_long_prompt_are_refused(server):
-    error = server.call(COMPLETIONS, SHORT | {"prompt": [20] * 20_000, "n": 1024}, 400)["error"]
-    assert error["param"] == "n" and "ask for fewer" in error["message"]
-
-
-def test_a_huge_schema_is_refused(server):
-    schema = {"enum": [f"value number {i}" for i in range(80_000)]}
-    reply = server.call(COMPLETIONS, SHORT | {"structured_outputs": {"json": schema}}, 400)
-    assert "structured_outputs" in reply["error"]["message"]
+    with capped(server.process, seconds=1, mebibytes=16):
+        assert exchange(server, head).startswith(b"HTTP/1.1 413 ")
+        assert "2000000" in server.call(CHAT, b" " * 30_000_000, 413)["error"]["message"]
+        server.call(CHAT, iter([b" " * 500_000] * 60), 413)
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,10 @@
 #include <stdexcept>
 #include <thread>
 
+#include "base/overloaded.h"
 #include "engine/rig.h"
 #include "grammar/off_thread.h"
+#include "support/errors.h"
 
 namespace outrider::testing {
 namespace {
@@ -106,10 +108,10 @@ TEST(SlowConstraints, FailPastTheLimitAndKeepTheirThreadUntilItIsDone) {
   EXPECT_EQ(stuck.summary.reason, FinishReason::kError);
   EXPECT_TRUE(stuck.summary.error.starts_with("the grammar is too ambiguous"));
 
-  const auto next = [&] { return rig.run(gated_job(threads, gate, 99)).summary; };
-  EXPECT_TRUE(next().error.starts_with("too many grammars"));
+  EXPECT_THROW(threads.require_room(), Overloaded);
   gate->open = true;
-  while (next().reason != FinishReason::kConstraint) std::this_thread::yield();
+  while (testing::error_of([&] { threads.require_room(); }) != "no error")
+    std::this_thread::yield();
 }
 
 TEST(SlowConstraints, OneThatThrowsFailsOnlyItsJob) {

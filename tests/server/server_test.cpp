@@ -35,7 +35,8 @@ TEST_F(ServerTest, AFailedEngineFailsItsRequestsAndTheHealthCheck) {
   deployment.load();
   const auto engine = deployment.make_plain_engine();
   EngineThread thread(*engine, 8);
-  Api api(thread, model_, options_);
+  RequestMemory memory(1 << 20);
+  Api api(thread, memory, model_, options_);
   const auto status_of_a_job = [&] {
     std::vector<Job> jobs;
     jobs.push_back({.prompt = {1}, .constraint = std::make_unique<BrokenConstraint>()});

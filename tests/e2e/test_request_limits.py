@@ -1,0 +1,198 @@
+"""The limits of docs/limits.md on one request, and on all of them together."""
+
+import json
+import socket
+from contextlib import ExitStack, suppress
+
+import pytest
+from caps import MIB, assert_linear, capped
+from serving import CHAT, CHAT_FLAGS, COMPLETIONS, HELLO, serve, wait_until
+
+SHORT = {"prompt": [20, 21], "messages": HELLO, "max_tokens": 1}
+
+
+@pytest.fixture(scope="module")
+def start(outrider, checkpoints):
+    roomy = ("--hf-overrides", '{"max_position_embeddings": 32768}', "--drafter", "none")
+    return lambda *flags: serve(outrider, checkpoints / "llama", *roomy, *CHAT_FLAGS, *flags)
+
+
+@pytest.fixture(scope="module")
+def server(start):
+    with start() as running:
+        yield running
+
+
+def structured(kind, value):
+    return {"structured_outputs": {kind: value}}
+
+
+def schema(value):
+    return structured("json", value)
+
+
+def record(count, value=None, prefix="p"):
+    properties = {f"{prefix}{i}": value or {"type": "boolean"} for i in range(count)}
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def nested(depth, inner):
+    return inner if depth == 0 else {"type": "array", "items": nested(depth - 1, inner)}
+
+
+def references(count, depth=0):
+    choices = {"anyOf": [{"$ref": f"#/$defs/{i}"} for i in range(count)]}
+    return nested(depth, choices) | {"$defs": {i: {"const": i} for i in range(count)}}
+
+
+def tools(count, name="f", **more):
+    functions = ({"name": f"{name}{i}", **more} for i in range(count))
+    return {"tools": [{"type": "function", "function": function} for function in functions]}
+
+
+def words(count, length):
+    return [f"{i}".ljust(length, "w") for i in range(count)]
+
+
+# The route, the fields, and what the refusal says.
+PAST_A_LIMIT = [
+    (COMPLETIONS, lambda: {"a": json.loads("[" * 129 + "]" * 129)}, "128 levels"),
+    (COMPLETIONS, lambda: {"a": dict.fromkeys(range(16_385))}, "16384 keys"),
+    (COMPLETIONS, lambda: {"a": [dict.fromkeys(range(16_000))] * 50}, "objects with many keys"),
+    (COMPLETIONS, lambda: {"temperature": float("nan")}, '"temperature": `'),
+    (COMPLETIONS, lambda: {"request_id": "a" * 257}, "256 bytes"),
+    (COMPLETIONS, lambda: {"n": 1025}, "1024"),
+    (COMPLETIONS, lambda: {"prompt": ["a"] * 1025}, "1024"),
+    (COMPLETIONS, lambda: {"prompt": ["a"] * 33, "n": 32}, "1024"),
+    (COMPLETIONS, lambda: {"prompt": [20] * 20_000, "n": 1024}, "16777216"),
+    (COMPLETIONS, lambda: {"prompt": [20] * 32_768}, "maximum context length"),
+    (COMPLETIONS, lambda: {"prompt": "a" * (4 * MIB + 1)}, "longer than 4 MiB"),
+    (COMPLETIONS, lambda: {"logprobs": 21}, "--max-logprobs"),
+    (COMPLETIONS, lambda: {"stop": ["a"] * 5}, "at most 4"),
+    (COMPLETIONS, lambda: {"stop": "a" * 4097}, "4096"),
+    (COMPLETIONS, lambda: {"stop_token_ids": [20] * 129}, "128"),
+    (COMPLETIONS, lambda: {"bad_words": ["a"] * 1025}, "1024"),
+    (COMPLETIONS, lambda: {"bad_words": ["a" * 257]}, "256"),
+    (COMPLETIONS, lambda: {"cache_salt": "a" * 1025}, "1024"),
+    (CHAT, lambda: tools(1025), "at most 1024"),
+    (CHAT, lambda: tools(1, "f" * 256), "256 bytes"),
+    (
+        CHAT,
+        lambda: (
+            tools(40, strict=True, parameters=record(1, {"enum": words(1000, 200)}))
+            | {"tool_choice": "required"}
+        ),
+        "4194304 bytes",
+    ),
+    (COMPLETIONS, lambda: schema({"enum": words(2000, 200)}), "262144 bytes"),
+    (COMPLETIONS, lambda: structured("grammar", "#" * 262_145), "262144 bytes"),
+    (COMPLETIONS, lambda: schema(nested(33, {})), "32 deep"),
+    (COMPLETIONS, lambda: schema(record(64, record(64))), "4096 subschemas"),
+    (COMPLETIONS, lambda: schema(references(257)), "256 targets"),
+    (COMPLETIONS, lambda: schema(references(64, depth=20)), "sum to 1024"),
+    (COMPLETIONS, lambda: schema(record(257)), "256 properties"),
+    (COMPLETIONS, lambda: schema(record(65) | {"minProperties": 1}), "64 properties"),
+    (COMPLETIONS, lambda: schema(record(1, prefix="p" * 256)), "256 bytes"),
+    (COMPLETIONS, lambda: schema({"enum": list(range(2049))}), "2048 values"),
+    (COMPLETIONS, lambda: structured("choice", words(2049, 1)), "2048 strings"),
+    (COMPLETIONS, lambda: structured("choice", ["a" * 4097]), "4096 bytes"),
+    (COMPLETIONS, lambda: structured("regex", "a" * 4097), "4096 bytes"),
+    (COMPLETIONS, lambda: structured("regex", "a?" * 129), "128 quantifiers"),
+    (COMPLETIONS, lambda: structured("regex", "(" * 33 + "a" + ")" * 33), "32 deep"),
+    (COMPLETIONS, lambda: structured("grammar", 'root ::= "a"\n' * 2049), "2048 rules"),
+    (COMPLETIONS, lambda: structured("regex", "." * 4096), "too complex"),
+    (COMPLETIONS, lambda: structured("choice", words(60, 4000)), "too complex"),
+]
+
+
+@pytest.mark.parametrize(("route", "fields", "refusal"), PAST_A_LIMIT)
+def test_a_request_past_a_limit_is_refused_quickly(server, route, fields, refusal):
+    with capped(server.process, seconds=3, mebibytes=256):
+        assert refusal in server.call(route, SHORT | fields(), 400)["error"]["message"]
+
+
+def conversation(turns):
+    return {"messages": [*HELLO, {"role": "assistant", "content": "Yes. " * 20}] * turns + HELLO}
+
+
+TRUNCATED = {"truncate_prompt_tokens": 8}
+
+# The route, the fields at a size, and a usual size. Each is below every limit at ten times that.
+GROWING = [
+    (COMPLETIONS, lambda n: {"prompt": "some words, " * n} | TRUNCATED, 10_000),
+    (COMPLETIONS, lambda n: {"prompt": "a" * n} | TRUNCATED, 100_000),
+    (COMPLETIONS, lambda n: {"prompt": " " * n} | TRUNCATED, 100_000),
+    (COMPLETIONS, lambda n: {"prompt": [20] * n} | TRUNCATED, 100_000),
+    (COMPLETIONS, lambda n: {"n": n}, 16),
+    (COMPLETIONS, lambda n: {"bad_words": words(n, 10)}, 100),
+    (COMPLETIONS, lambda n: schema(record(n)), 20),
+    (COMPLETIONS, lambda n: structured("choice", words(n, 10)), 100),
+    (CHAT, lambda n: conversation(n) | TRUNCATED, 500),
+    (CHAT, lambda n: tools(n, parameters=record(5)) | TRUNCATED, 100),
+    (CHAT, lambda n: tools(n, parameters=record(5)) | {"tool_choice": "required"} | TRUNCATED, 10),
+    ("/v1/messages/count_tokens", conversation, 500),
+    ("/detokenize", lambda n: {"tokens": [20] * n}, 100_000),
+]
+
+
+@pytest.mark.parametrize(("route", "fields", "usual"), GROWING)
+def test_a_request_of_ten_times_the_usual_size(server, route, fields, usual):
+    seconds = []
+    for size in (usual, 10 * usual):
+        with capped(server.process, seconds=3, mebibytes=160) as cost:
+            server.call(route, SHORT | fields(size))
+        seconds.append(cost.seconds)
+    assert_linear(*seconds)
+
+
+def test_headers_are_counted_across_reads(server):
+    with server.socket() as client, capped(server.process, seconds=1, mebibytes=8):
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        client.sendall(b"GET /health HTTP/1.1\r\n")
+        for _ in range(9):
+            client.sendall(b"A: " + b"b" * 4000 + b"\r\n")
+            server.call("/health")  # by now the server has read that piece
+        client.sendall(b"\r\n")
+        assert client.recv(100).startswith(b"HTTP/1.1 431 ")
+
+
+def status_of(server, body):
+    with server.open(COMPLETIONS, body) as response:
+        return response.status, response.getheader("Retry-After")
+
+
+def test_bodies_are_limited_in_sum_but_small_requests_still_pass(start):
+    size = 100_000
+    head = f"POST {COMPLETIONS} HTTP/1.1\r\nContent-Length: {size}\r\n\r\n".encode()
+    large = SHORT | {"user": "a" * 90_000}
+    with start("--max-body-size", str(size)) as server:
+        with ExitStack() as clients, capped(server.process, seconds=2, mebibytes=32):
+            for _ in range(500):
+                with suppress(ConnectionError):
+                    clients.enter_context(server.socket()).sendall(head + b" " * (size - 1))
+            wait_until(lambda: status_of(server, large) == (503, "1"))
+            assert server.complete(**SHORT)["choices"]
+        wait_until(lambda: status_of(server, large) == (200, None))
+
+
+def test_what_jobs_hold_counts_too_but_a_lone_request_may_take_more(start):
+    wide = SHORT | {"prompt": [20] * 2000, "n": 64, "max_tokens": 30_000, "ignore_eos": True}
+    with (
+        start("--max-body-size", "10000", "--max-num-seqs", "1") as server,
+        server.open(COMPLETIONS, wide | {"stream": True}) as first,
+    ):
+        assert first.status == 200
+        assert "memory" in server.call(COMPLETIONS, wide, 503)["error"]["message"]
+
+
+def test_past_the_limit_on_connections_the_quietest_is_closed(start):
+    limit = 4 * (1 + 128)
+    endless = SHORT | {"max_tokens": 30_000, "ignore_eos": True, "stream": True}
+    with start("--max-queued-seqs", "1", "--idle-timeout", "999") as server, ExitStack() as clients:
+        stream = clients.enter_context(server.open(COMPLETIONS, endless))
+        with capped(server.process, seconds=30, mebibytes=64):
+            idle = [clients.enter_context(server.socket()) for _ in range(limit)]
+            assert idle[0].recv(1) == b""
+        idle[1].sendall(b"GET /health HTTP/1.1\r\n\r\n")
+        assert idle[1].recv(100).startswith(b"HTTP/1.1 200 ")
+        assert stream.readline().startswith(b"data: ")
