@@ -10,6 +10,11 @@ std::string_view name_of(Severity severity) {
 }
 
 void Findings::add(Finding finding) {
+  constexpr std::size_t kMaxFindings = 1000;
+  if (findings_.size() >= kMaxFindings) {
+    finding = {Severity::kError, "", "findings", "there are too many more to list",
+               "fix those above, and check again"};
+  }
   if (std::ranges::find(findings_, finding) == findings_.end()) {
     findings_.push_back(std::move(finding));
   }

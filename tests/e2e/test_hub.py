@@ -3,7 +3,9 @@
 import fcntl
 import json
 import os
+import resource
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -12,6 +14,7 @@ from pathlib import Path
 
 import pytest
 from mock_hub import MockHub, etag_of
+from serving import wait_until
 
 NAME = "acme/tiny"
 WEIGHTS = "model.safetensors"
@@ -41,8 +44,8 @@ class User:
     def tokens(self, *arguments, **options):
         return tokens_of(self.start(*arguments, **options))
 
-    def failure(self, *arguments):
-        process = self.start(*arguments)
+    def failure(self, *arguments, **options):
+        process = self.start(*arguments, **options)
         output = "".join(process.communicate(REQUEST, timeout=120))
         assert process.returncode == 1, output
         return output
@@ -76,6 +79,10 @@ def is_weight_download(request):
     return request.to_store and not request.headers.get("range", "").startswith(
         ("bytes=0-7", "bytes=8-")
     )
+
+
+def weight_bytes_downloaded(hub):
+    return sum(sent for request, sent in hub.log if is_weight_download(request))
 
 
 @pytest.fixture
@@ -175,7 +182,7 @@ def test_resumes_after_dropped_connections_and_server_errors(user, hub, files, e
 
     hub.tamper = tamper
     assert user.tokens() == expected
-    assert sum(n for request, n in hub.log if is_weight_download(request)) == len(files[WEIGHTS])
+    assert weight_bytes_downloaded(hub) == len(files[WEIGHTS])
 
 
 @pytest.mark.parametrize("is_sound", [True, False])
@@ -185,7 +192,7 @@ def test_resumes_an_earlier_run_unless_its_bytes_are_wrong(user, hub, files, blo
     blob.with_suffix(".incomplete").write_bytes(content[:kept] if is_sound else bytes(kept))
     user.tokens()
     assert blob.read_bytes() == content
-    sent = sum(n for request, n in hub.log if is_weight_download(request))
+    sent = weight_bytes_downloaded(hub)
     assert sent == len(content) * (1 if is_sound else 2) - kept
 
 
@@ -224,7 +231,83 @@ def test_two_processes_share_one_download(user, hub, files, blob, expected):
     for process in processes:
         with process:
             assert json.loads(process.stdout.read())["token_ids"] == expected
-    assert sum(n for request, n in hub.log if is_weight_download(request)) == len(files[WEIGHTS])
+    assert weight_bytes_downloaded(hub) == len(files[WEIGHTS])
+
+
+def assert_sound(user, files):
+    """Whatever has its final name is whole, and Hugging Face's own tools agree."""
+    for path in user.repository.glob("snapshots/*/*"):
+        assert path.read_bytes() == files[path.name]
+    whole = {etag_of(name, content): content for name, content in files.items()}
+    for path in user.repository.glob("blobs/*"):
+        assert path.suffix == ".incomplete" or path.read_bytes() == whole[path.name]
+    user.python("assert not hf.scan_cache_dir().warnings")
+
+
+@pytest.mark.parametrize("has_rival", [False, True])
+def test_a_killed_download_is_resumed(user, hub, files, blob, expected, has_rival):
+    kept, over = 100_000, threading.Event()
+
+    def tamper(request, reply):
+        if is_weight_download(request):
+            reply.cut_after = 0 if "range" in request.headers else kept
+            if "range" in request.headers:
+                over.wait()
+
+    hub.tamper = tamper
+    partial = blob.with_suffix(".incomplete")
+    with user.start() as killed:
+        killed.stdin.write(REQUEST)
+        killed.stdin.close()
+        wait_until(lambda: partial.exists() and partial.stat().st_size == kept)
+        assert_sound(user, files)
+        rival = user.start() if has_rival else None
+        if rival:
+            assert any("another download" in line for line in rival.stderr)
+        killed.send_signal(signal.SIGSTOP)
+        hub.tamper = lambda request, reply: None
+        killed.kill()
+    over.set()
+    assert tokens_of(rival or user.start()) == expected
+    assert weight_bytes_downloaded(hub) == len(files[WEIGHTS])
+    assert not partial.exists()
+
+
+def test_processes_that_start_together_leave_one_sound_copy(user, hub, files, expected):
+    assert [tokens_of(process) for process in [user.start() for _ in range(4)]] == [expected] * 4
+    assert weight_bytes_downloaded(hub) == len(files[WEIGHTS])
+    assert not list(user.repository.rglob("*.incomplete"))
+    assert_sound(user, files)
+
+
+@pytest.mark.parametrize("room", [0, 100_000])
+def test_a_disk_that_fills_during_a_download(user, hub, files, blob, expected, room):
+    def fill_the_disk():
+        """Writes then fail part of the way, as on a full disk, which only root could make."""
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    message = user.failure(preexec_fn=fill_the_disk)
+    assert "free some disk space" in message and str(user.home) in message
+    assert not blob.exists()
+    assert_sound(user, files)
+    hub.log.clear()
+    assert user.tokens() == expected
+    assert weight_bytes_downloaded(hub) == len(files[WEIGHTS]) - room
+
+
+@pytest.mark.parametrize(
+    ("header", "value", "refusal"),
+    [
+        ("Location", f"/{NAME}/resolve/main/config.json", "endless redirects"),
+        ("X-Linked-Size", 257 << 20, "larger than the limit"),
+    ],
+)
+def test_a_reply_past_a_limit_is_refused(user, hub, header, value, refusal):
+    hub.tamper = lambda request, reply: reply.headers.update({header: value})
+    assert refusal in user.failure()
+    assert len(hub.log) < 20
+    assert not any(sent.method == "GET" and sent.path.endswith(".json") for sent, _ in hub.log)
 
 
 def test_revisions(user, hub, checkpoints, expected):

@@ -66,6 +66,7 @@ void Cache::set_commit(const std::string& revision, const std::string& commit) c
   const std::string draft = fmt::format("{}/ref-{:x}.incomplete", folder_, std::random_device()());
   const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kFileMode));
   if (file.get() < 0) fail_to_write(errno);
+  errno = ENOSPC;  // what a short write means
   if (write(file.get(), commit.data(), commit.size()) != std::ssize(commit) ||
       rename(draft.c_str(), ref.c_str()) != 0) {
     const int error = errno;
@@ -143,7 +144,7 @@ void Cache::prepare_for(std::uint64_t bytes) const {
 }
 
 void Cache::fail_to_write(int error) const {
-  const bool is_full = error == ENOSPC || error == EDQUOT;
+  const bool is_full = error == ENOSPC || error == EDQUOT || error == EFBIG;
   throw Fault(fmt::format("cannot be saved in {}: {}", root_, std::strerror(error)),
               is_full
                   ? fmt::format("free some disk space and run again to resume, or {}", kAnotherDisk)
