@@ -13,7 +13,7 @@ SOURCES = $(shell find . -path ./build -prune -o -path ./.git -prune -o -type f 
 CXX_FILES = $(filter %.cpp %.h %.cu %.cuh,$(SOURCES))
 SHELL_FILES = $(filter %.sh,$(SOURCES)) .ci/run
 
-.PHONY: outrider demo test test-aarch64 cross-build gpu-checks lint format clean help
+.PHONY: outrider demo test test-aarch64 cross-build gpu-checks fuzz lint format clean help
 .NOTPARALLEL:
 
 outrider: ## Build the program, build/release/outrider (the default)
@@ -44,6 +44,12 @@ gpu-checks: ## Pack every check that needs a GPU into build/release/gpu-checks.t
 	cmake --preset $(PRESET) --log-level=WARNING
 	cmake --build --preset $(PRESET) --parallel $(JOBS) --target outrider cuda_test cuda_matmul_benchmark
 	scripts/gpu-bundle.sh $(BUILD)
+
+fuzz: ## Fuzz each parser for ten minutes; try FUZZ='jinja --seconds 60' too
+	scripts/setup.sh fuzz
+	cmake --preset fuzz --log-level=WARNING
+	cmake --build --preset fuzz --parallel $(JOBS)
+	tests/fuzz/run.py build/fuzz $(FUZZ)
 
 lint: ## Run the format checks, linters and type checker
 	scripts/setup.sh lint

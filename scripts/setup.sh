@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing for one job, on Debian 12 or later and Ubuntu 22.04 or later.
-# Usage: scripts/setup.sh build|test|aarch64|cross|lint|benchmarks
+# Usage: scripts/setup.sh build|test|aarch64|cross|fuzz|lint|benchmarks
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -14,6 +14,7 @@ build_packages=(
 test_packages=('chromium|' 'chromium-driver|' 'iproute2|' 'libclang-rt-19-dev|' python3-venv)
 aarch64_packages=(clang-19 lld-19 libstdc++-12-dev-arm64-cross qemu-user)
 cross_packages=(clang-19 lld-19 mmdebstrap qemu-user)
+fuzz_packages=(clang-19 libclang-rt-19-dev)
 lint_packages=(python3-venv clang-19 clang-format-19 'clang-tidy-22|clang-tidy-19' shellcheck)
 benchmark_packages=(cmake g++ ninja-build python3-venv) # llama.cpp takes the default compilers
 
@@ -97,10 +98,11 @@ case $job in
     ;;
   aarch64) install_packages "${build_packages[@]}" "${aarch64_packages[@]}" ;;
   cross) install_packages "${build_packages[@]}" "${cross_packages[@]}" ;;
+  fuzz) install_packages "${build_packages[@]}" "${fuzz_packages[@]}" ;;
   lint)
     install_packages "${build_packages[@]}" "${lint_packages[@]}"
     install_python_packages
     ;;
   benchmarks) install_packages "${benchmark_packages[@]}" ;;
-  *) die "usage: scripts/setup.sh build|test|aarch64|cross|lint|benchmarks" ;;
+  *) die "usage: scripts/setup.sh build|test|aarch64|cross|fuzz|lint|benchmarks" ;;
 esac

@@ -8,15 +8,10 @@
 #include <string_view>
 
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/zip_writer.h"
 #include "support/files.h"
 
 namespace outrider::testing {
-
-inline std::string little_endian_bytes(std::uint64_t value, int count) {
-  std::string bytes;
-  for (int i = 0; i < count; ++i) bytes += static_cast<char>(value >> (8 * i));
-  return bytes;
-}
 
 // A folder with an empty config, for a test to add weight files to.
 class ModelFolderTest : public ::testing::Test {

@@ -6,10 +6,10 @@
 #include "base/json.h"
 #include "base/text_file.h"
 #include "parsers/blanks.h"
+#include "parsers/byte_tokenizer.h"
 #include "parsers/output_parser.h"
 #include "support/errors.h"
 #include "support/files.h"
-#include "text/tokenizer.h"
 
 namespace outrider {
 
@@ -20,41 +20,10 @@ void PrintTo(const ParsedOutput& output, std::ostream* stream) {
 
 namespace {
 
+using testing::ByteTokenizer;
 using testing::error_of;
 using ::testing::HasSubstr;
 using ::testing::MatchesRegex;
-
-// A token for each byte, and one for each marker. Those written <|so|> or [SO] are special.
-class ByteTokenizer : public Tokenizer {
- public:
-  explicit ByteTokenizer(const std::vector<std::string>& markers)
-      : Tokenizer(vocabulary_of(markers), {}) {}
-
-  std::string spelling(Token token) const override { return decode({&token, 1}); }
-
- private:
-  static Vocabulary vocabulary_of(const std::vector<std::string>& markers) {
-    Vocabulary vocabulary;
-    for (Token byte = 0; byte < 256; ++byte) {
-      vocabulary.define(byte, std::string(1, static_cast<char>(byte)), TokenKind::kOrdinary);
-    }
-    for (const std::string& marker : markers) {
-      const bool is_special = marker.starts_with("<|") || marker.starts_with('[');
-      vocabulary.define(vocabulary.size(), marker,
-                        is_special ? TokenKind::kSpecial : TokenKind::kAdded);
-    }
-    return vocabulary;
-  }
-
-  void append_tokens(std::string_view text, std::vector<Token>& tokens) const override {
-    for (; !text.empty(); text.remove_prefix(bytes(tokens.back()).size())) {
-      tokens.push_back(static_cast<unsigned char>(text[0]));
-      for (Token marker = 256; marker < vocabulary_size(); ++marker) {
-        if (text.starts_with(bytes(marker))) tokens.back() = marker;
-      }
-    }
-  }
-};
 
 const Json& conformance() {
   static const Json file =

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/error.h"
+
+// Each target gives one input to a parser, as the program would. Bad input may cause an Error,
+// which the target swallows. Any other exception, and any broken property, is a fault.
+namespace outrider::fuzzing {
+
+// A .safetensors file, or an index of shards.
+void safetensors(std::string_view input);
+
+// A pytorch_model.bin, or the data.pkl inside one.
+void pickle(std::string_view input);
+
+// {"model": FIXTURE, "drafter": FIXTURE, "dummy": BOOL, "config": ...}. The config replaces the
+// drafter's or, if there is none, the model's.
+void config(std::string_view input);
+
+// A tokenizer.json or tekken.json.
+void tokenizer(std::string_view input);
+
+// A chat template.
+void jinja(std::string_view input);
+
+// Lines that name a reasoning parser and a tool parser, then a prompt's end, a NUL and an output.
+void output(std::string_view input);
+
+// The body of a request, which is given to every route.
+void request(std::string_view input);
+
+template <class Action>
+void allowing_errors(Action action) {
+  try {
+    action();
+  } catch (const Error&) {
+  }
+}
+
+}  // namespace outrider::fuzzing

@@ -1,0 +1,62 @@
+#include "request/request.h"
+
+#include <cmath>
+
+#include "base/json.h"
+#include "fuzz/targets.h"
+#include "server/messages_api.h"
+#include "server/responses_api.h"
+#include "server/token_routes.h"
+#include "support/files.h"
+
+namespace outrider::fuzzing {
+namespace {
+
+constexpr ModelLimits kLimits{.vocabulary_size = 512, .max_context = 2048};
+
+FileFetcher files_of(const std::string& fixture, const std::string& tokenizer_file) {
+  return [=](std::string_view name) -> std::optional<std::string> {
+    if (name == "chat_template.jinja")
+      return testing::conformance_path("../e2e/chat_template.jinja");
+    if (name != tokenizer_file) return std::nullopt;
+    return testing::conformance_path(fixture + "/" + tokenizer_file);
+  };
+}
+
+// What the engine relies on.
+void assert_runnable(const Request& request) {
+  for (const Choice& choice : request.choices) {
+    const Job& job = choice.job;
+    OUTRIDER_ASSERT(!job.prompt.empty() && job.prompt.size() <= kLimits.max_context);
+    OUTRIDER_ASSERT(std::isfinite(job.sampling.temperature) && job.sampling.temperature >= 0);
+    for (const Token token : job.prompt) {
+      OUTRIDER_ASSERT(token >= 0 && token < kLimits.vocabulary_size);
+    }
+  }
+}
+
+void try_routes(const ServedModel& model, const Json& body) {
+  allowing_errors([&] { assert_runnable(read_request(model, body)); });
+  for (const auto translate : {chat_from_messages, chat_from_responses}) {
+    allowing_errors([&] { assert_runnable(read_chat_request(model, translate(model, body))); });
+  }
+  for (const auto route : {tokenize, detokenize, count_message_tokens}) {
+    allowing_errors([&] { dump_json(route(model, body)); });
+  }
+}
+
+}  // namespace
+
+void request(std::string_view input) {
+  static const ServedModel templated(
+      files_of("checkpoints/llama", "tokenizer.json"), Json::object(), kLimits,
+      {.reasoning_format = ReasoningFormat::kQwen3, .tool_format = ToolFormat::kQwenXml});
+  static const ServedModel mistral(files_of("checkpoints/mistral4-both", "tekken.json"),
+                                   Json::object(), kLimits);
+  allowing_errors([&] {
+    const Json body = parse_json(input, "the body");
+    if (body.is_object()) try_routes(input.size() % 2 == 0 ? templated : mistral, body);
+  });
+}
+
+}  // namespace outrider::fuzzing
