@@ -1,10 +1,12 @@
 #include "cli/prompt_file.h"
 
 #include <algorithm>
+#include <cctype>
 #include <span>
 #include <utility>
 
 #include "base/json.h"
+#include "base/log.h"
 #include "base/progress.h"
 #include "cli/request_body.h"
 #include "text/utf8.h"
@@ -14,6 +16,7 @@ namespace {
 
 constexpr std::string_view kSpace = " \t\r\n";
 constexpr const char* kTurnLists[] = {"turns", "conversations", "conversation"};
+constexpr std::initializer_list<const char*> kContents = {"value", "content", "text"};
 constexpr const char* kQuestions[] = {"instruction", "question", "problem", "text"};
 
 std::string_view after_space(std::string_view text) {
@@ -47,6 +50,25 @@ std::string string_in(const Json& object, std::initializer_list<const char*> key
   return value != nullptr && value->is_string() ? value->get<std::string>() : "";
 }
 
+// A turn that names nobody is the user's, as in Arena-Hard.
+std::string speaker_of(const Json& turn) {
+  std::string speaker = string_in(turn, {"from", "role"});
+  for (char& c : speaker) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return speaker.empty() || speaker == "human" ? "user" : speaker;
+}
+
+std::string text_of(const Json& turn) {
+  if (turn.is_string()) return turn;
+  const Json* content = find_any(turn, kContents);
+  if (content == nullptr && string_in(turn, {"from", "role"}).empty()) {
+    fail("expected each turn to be text, or to have `from` and `value`");
+  }
+  if (content == nullptr || !content->is_array()) return string_in(turn, kContents);
+  std::string text;
+  for (const Json& part : *content) text += string_in(part, {"text"});
+  return text;
+}
+
 struct Opening {
   std::string system;
   std::string user;
@@ -58,13 +80,10 @@ Opening opening_of(const Json& turns) {
   if (!turns.is_array()) fail("expected a list of turns, found a JSON {}", turns.type_name());
   Opening opening;
   for (const Json& turn : turns) {
-    const std::string speaker = turn.is_string() ? "user" : string_in(turn, {"from", "role"});
-    if (speaker.empty()) fail("expected each turn to be text, or to have `from` and `value`");
-    const std::string text =
-        turn.is_string() ? turn.get<std::string>() : string_in(turn, {"value", "content", "text"});
-    if (speaker == "system") opening.system = text;
-    if (speaker != "human" && speaker != "user") continue;
-    opening.user = text;
+    const std::string speaker = speaker_of(turn);
+    if (speaker == "system") opening.system = text_of(turn);
+    if (speaker != "user") continue;
+    opening.user = text_of(turn);
     break;
   }
   if (opening.user.empty()) fail<EmptyConversation>("the user says nothing in this conversation");
@@ -77,8 +96,9 @@ Opening opening_of_row(const Json& row) {
     opening = opening_of(*turns);
   } else if (const Json* question = find_any(row, kQuestions); question && question->is_string()) {
     opening.user = *question;
-    const std::string input = string_in(row, {"input"});
-    if (row.contains("instruction") && !input.empty()) opening.user += "\n\n" + input;
+    const std::string input = row.contains("instruction") ? string_in(row, {"input", "context"})
+                                                          : string_in(row, {"context"});
+    if (!input.empty()) opening.user += "\n\n" + input;
   } else {
     fail("expected `prompt`, `messages`, `turns` or `conversations`");
   }
@@ -86,11 +106,23 @@ Opening opening_of_row(const Json& row) {
   return opening;
 }
 
+bool is_chat(const Json& object, const char* key) {
+  const auto list = object.find(key);
+  return list != object.end() && list->is_array() && !list->empty() &&
+         list->front().contains("role");
+}
+
 Json body_of_object(Json object, bool chats) {
   if (object.contains("body") && object["body"].is_object()) {  // OpenAI's batch files
     object = Json(std::move(object["body"]));
   }
+  if (is_chat(object, "prompt") && !object.contains("messages")) {  // as TRL's data sets have it
+    object["messages"] = Json(std::move(object["prompt"]));
+    object.erase("prompt");
+  }
   if (object.contains("prompt") || object.contains("messages")) return object;
+  // ShareGPT's column of this name is not a request's list of tools.
+  if (object.contains("tools") && object["tools"].is_string()) object.erase("tools");
   const Opening opening = opening_of_row(object);
   object.update(body_for_turn(opening.user, chats));
   if (!opening.system.empty()) {
@@ -134,7 +166,8 @@ PromptFile::PromptFile(const std::string& path, PlainText plain_text)
 
 void PromptFile::choose_format() {
   const std::string_view head = after_space(lines_.head());
-  if (head.substr(0, head.find('\n')).find('\0') != std::string_view::npos) {
+  const bool is_parquet = head.starts_with("PAR1\x15");
+  if (is_parquet || head.substr(0, head.find('\n')).find('\0') != std::string_view::npos) {
     fail("{}: expected text or JSON, found binary data; unpack it, or export it as JSON lines",
          name());
   }
@@ -148,6 +181,12 @@ void PromptFile::choose_format() {
     lines_.split_with([this](std::string_view text) { return splitter_.find_end(text); });
   } else {
     format_ = is_text ? Format::kText : Format::kJsonLines;
+  }
+  if (format_ == Format::kText && (name().ends_with(".csv") || name().ends_with(".tsv"))) {
+    log::warning(
+        "{}: each whole line is read as a prompt, the header too; to keep the columns apart, "
+        "export it as JSON lines",
+        name());
   }
 }
 

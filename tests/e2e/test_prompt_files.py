@@ -48,6 +48,31 @@ def test_every_format_gives_the_same_prompts(outrider, chat, tmp_path, name, enc
     assert prompts_in(replies_in(done)) == expected
 
 
+def test_rows_of_public_data_sets(outrider, chat):
+    user = {"role": "user", "content": "a\n\nb"}
+    parts = [{"type": "text", "text": "a\n"}, {"type": "text", "text": "\nb"}]
+    rows = [
+        {"turns": [{"content": "a\n\nb"}]},
+        {"conversations": [{"from": "GPT", "value": "c"}, {"from": "Human", "value": "a\n\nb"}]},
+        {"conversations": [{"from": "human", "value": "a\n\nb"}], "tools": '[{"name": "f"}]'},
+        {"conversation": [{"role": "user", "content": parts}]},
+        {"instruction": "a", "input": "b", "output": "c"},
+        {"instruction": "a", "context": "b", "response": "c"},
+        {"question": "a", "context": "b"},
+        {"prompt": [user]},
+    ]
+    expected, *found = prompts_in(
+        generate(outrider, chat[0], [{"messages": [user]}, *rows], *chat[1:])
+    )
+    assert found == [expected] * len(rows)
+
+
+def test_a_table_is_read_as_text_with_a_warning(outrider, chat, tmp_path):
+    file = tmp_path / "prompts.csv"
+    file.write_text("prompt,category\nWhy?,qa\n")
+    assert "the header too" in bench(outrider, chat, file).stderr
+
+
 def test_plain_text_may_come_from_a_pipe(outrider, chat):
     done = bench(outrider, chat, "-", "--json", stdin=FILES["plain.txt"])
     assert json.loads(done.stdout)["plain"]["requests"] == 2
@@ -74,6 +99,8 @@ def test_an_empty_conversation_is_skipped_with_a_warning(outrider, chat):
         (b'[\n "a",\n\n {\n  "turns": 7\n }\n]', "line 4, item 2: expected a list"),
         (b'["a", "b"', "never closed"),
         (b"one\ncaf\xe9\n", "line 2: the text is not UTF-8"),
+        (b"PAR1\x15\x04\n\x00", "binary"),
+        (b'{"turns": [{"says": "a"}]}', "line 1: expected each turn"),
         (b"\x1f\x8b\x08\x00\x00", "binary"),
         (b"\xef\xbb\xbf\r\n[]\r\n", "found none"),
     ],
