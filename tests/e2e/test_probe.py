@@ -178,6 +178,12 @@ def test_a_draft_model_is_measured_on_the_built_in_prompts(outrider, checkpoints
     assert [reading["first_draft_acceptance"] for reading in result["readings"]] == [1]
 
 
+def test_only_a_requests_prompt_and_length_count(outrider, fitted):
+    request = {"prompt": [5, 6, 7], "min_tokens": 4, "max_completion_tokens": None}
+    pair = fitted / "lagged", fitted / "lagged.eagle3"
+    assert probe(outrider, *pair, "--input", "-", stdin=as_lines([request]))["probe"]["rounds"] > 16
+
+
 def test_a_useless_drafter_gets_a_warning_and_no_flag(outrider, fitted, tmp_path):
     drafter = Editable(fitted / "lagged.dflash", tmp_path / "drafter")
     drafter.tensors["fc.weight"][2] = bytes(32 * 64 * 2)

@@ -59,7 +59,8 @@ Job greedy_job(Request request) {
 
 Job greedy_job(const CommandLine& line, const ServedModel& model, Json body) {
   apply_request_flags(line.request, FlagPriority::kOverride, body);
-  const bool has_length = !body["max_tokens"].is_null() || body.contains("max_completion_tokens");
+  body.erase("min_tokens");
+  const bool has_length = !body["max_tokens"].is_null() || !body["max_completion_tokens"].is_null();
   if (!has_length) body["max_tokens"] = 1;  // the engine fits the real one to the context
   Job job = greedy_job(read_request(model, body));
   if (!has_length) job.max_tokens = kAnswerTokens;
