@@ -1,6 +1,7 @@
 #include "cli/command_line.h"
 
 #include <cstdlib>
+#include <filesystem>
 
 #include "base/error.h"
 #include "cli/argument_parser.h"
@@ -226,8 +227,10 @@ void report_conflicts(CommandLine& line) {
          "give one of the two");
   forbid(has_input && line.bench.prompt_tokens, "--prompt-tokens",
          "the prompts come from --input already", "give one of the two");
-  forbid(has_input && line.report == line.input, "--report", "would overwrite --input",
-         "give it another name");
+  std::error_code absent;
+  forbid(std::filesystem::equivalent(line.report, line.input == "-" ? "/dev/stdin" : line.input,
+                                     absent),
+         "--report", "would overwrite --input", "give it another name");
   forbid(!line.bench.contenders.empty() && !line.bench.parts.speculative, "--parts",
          "ranking drafters needs the speculative part", "add it, or leave --parts out");
   forbid(line.command == Command::kCheck && !line.probe && (has_input || line.request.max_tokens),

@@ -92,7 +92,7 @@ ConstraintFactory ConstraintCompiler::compile(const ConstraintRequest& request, 
   if (!turn.needs_grammar()) return [limits] { return make_turn_constraint(limits); };
   threads_.require_room();
   limits->grammar = cache_->grammar_of(turn);
-  return [limits, threads = threads_] {
+  return [limits, threads = is_patient_ ? threads_.patient() : threads_] {
     return threads.off_thread(make_turn_constraint(limits), limits->vocab_size);
   };
 }

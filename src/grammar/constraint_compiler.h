@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -59,10 +60,15 @@ class ConstraintCompiler {
   ConstraintFactory compile(const ConstraintRequest& request, OutputFormat format,
                             std::span<const Token> prompt) const;
 
+  // Later constraints wait for the masks of drafts, so what is drafted does not depend on timing.
+  // It is for measuring: one slow grammar then holds up the whole engine.
+  void wait_for_every_mask() const { is_patient_ = true; }
+
  private:
   class Cache;
   std::unique_ptr<Cache> cache_;
   ConstraintThreads threads_;
+  mutable std::atomic<bool> is_patient_ = false;
 };
 
 }  // namespace outrider

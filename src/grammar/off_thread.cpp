@@ -147,4 +147,10 @@ std::unique_ptr<Constraint> ConstraintThreads::off_thread(std::unique_ptr<Constr
   return std::make_unique<OffThreadConstraint>(std::move(inner), vocab_size, limits_, census_);
 }
 
+ConstraintThreads ConstraintThreads::patient() const {
+  ConstraintThreads threads = *this;
+  threads.limits_.patience_seconds = limits_.max_seconds;
+  return threads;
+}
+
 }  // namespace outrider

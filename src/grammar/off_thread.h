@@ -29,6 +29,9 @@ class ConstraintThreads {
   // `inner` may outlive the result, so it must own all that it uses.
   std::unique_ptr<Constraint> off_thread(std::unique_ptr<Constraint> inner, int vocab_size) const;
 
+  // The same threads, but callers wait for every answer as long as it may take at all.
+  ConstraintThreads patient() const;
+
  private:
   MaskLimits limits_;
   std::shared_ptr<std::atomic<int>> census_ = std::make_shared<std::atomic<int>>();

@@ -102,11 +102,36 @@ def test_a_model_against_itself_gives_exactly_zero(outrider, checkpoints, name, 
 
 
 def test_both_models_draft_within_a_grammar(outrider, llama):
-    request = {"prompt": [9], "max_tokens": 30, "structured_outputs": {"regex": "[a-f]{9} [0-9]+"}}
-    found = compare(outrider, llama, llama, "--drafter", llama, requests=[request])
+    slow = {"regex": "([a-z ]{1,8}){1,30}[0-9]"}  # a server would not wait for its drafts' masks
+    requests = [
+        {"prompt": [9], "max_tokens": 30, "structured_outputs": {"regex": "[a-f]{9} [0-9]+"}},
+        {"prompt": [9], "max_tokens": 30, "structured_outputs": slow},
+    ]
+    found = compare(outrider, llama, llama, "--drafter", llama, requests=requests)
     assert found["kl_max"] == 0
-    for side in ("model", "other"):
-        assert found[side]["speculation"]["accepted"] > 0
+    assert found["model"]["speculation"]["tokens_per_round"] > 3.5
+    assert found["model"] == found["other"]
+
+
+def test_a_warning_is_given_once_and_before_loading(outrider, checkpoints, llama):
+    flags = ["--drafter", checkpoints / "llama.eagle3-flat", "--max-tokens", 1, "--num-prompts", 1]
+    log = run(outrider, "compare", llama, llama, *flags).stderr
+    assert log.count("names no taps") == 1
+    assert log.index("names no taps") < log.index("Loaded")
+
+
+def test_two_ranks_report_the_whole_model(outrider, llama):
+    one, two = (compare(outrider, llama, llama, "-tp", n, "--threads", 1) for n in (1, 2))
+    assert two["kl_max"] == 0
+    assert two["model"] == one["model"]
+
+
+def test_a_report_never_replaces_the_prompts(outrider, llama, tmp_path):
+    file = tmp_path / "prompts.jsonl"
+    file.write_text(as_lines(REQUESTS))
+    flags = ["--input", file, "--report", f"{tmp_path}/./prompts.jsonl"]
+    assert "would overwrite" in run(outrider, "compare", llama, llama, *flags, status=2).stderr
+    assert file.read_text() == as_lines(REQUESTS)
 
 
 def test_acceptance_on_the_first_model_is_what_generate_finds(outrider, checkpoints, llama):

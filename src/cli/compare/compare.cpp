@@ -10,10 +10,12 @@
 #include "cli/checked_model.h"
 #include "cli/commands.h"
 #include "cli/compare/results.h"
+#include "cli/model_sizes.h"
 #include "cli/request_body.h"
 #include "cli/terminal.h"
 #include "compare/comparison.h"
 #include "compare/same_tokens.h"
+#include "grammar/constraint_compiler.h"
 #include "ops/backend.h"
 
 namespace outrider {
@@ -82,7 +84,7 @@ ComparedBuild describe(const DeploymentOptions& options, const Deployment& deplo
           : options.quantization == Quantization::kInt4 ? "int4"
                                                         : "",
           options.precision == Precision::kFloat32 ? "float32" : "bfloat16",
-          deployment.target_report()->weight_bytes};
+          measure_model(options, deployment).target->weight_bytes};
 }
 
 std::string drafter_of(const DeploymentOptions& options, const Deployment& deployment) {
@@ -92,7 +94,7 @@ std::string drafter_of(const DeploymentOptions& options, const Deployment& deplo
   return fmt::format("{} ({})", options.drafter.source.name, report->method);
 }
 
-// The faults of both, each once, before any weight is read.
+// Logs the findings of both, each once, before any weight is read.
 void require_comparable(const CheckedModel& model, const CheckedModel& other,
                         const std::string& other_name) {
   Findings findings = model.findings();
@@ -102,7 +104,7 @@ void require_comparable(const CheckedModel& model, const CheckedModel& other,
       findings.error(other_name, "tokenizer", *reason, "compare two builds of one model");
     }
   }
-  if (findings.error_count() > 0) require_no_errors(findings);
+  require_no_errors(findings);
 }
 
 void add_prompts(const CommandLine& line, const ServedModel& model, Comparison& comparison) {
@@ -130,7 +132,8 @@ ExitStatus run_compare(const CommandLine& line) {
   auto model = std::make_unique<CheckedModel>(line);
   CheckedModel other(other_line);
   require_comparable(*model, other, other_line.deployment.model.name);
-  const ServedModel& served = model->require_sound();
+  const ServedModel& served = *model->served();
+  if (served.codec().tokenizer) served.constraint_compiler_for("").wait_for_every_mask();
 
   CompareResults results{.model = describe(line.deployment, model->deployment()),
                          .other = describe(other_line.deployment, other.deployment()),
@@ -154,7 +157,6 @@ ExitStatus run_compare(const CommandLine& line) {
   model.reset();
 
   log::info("Scoring with {}", results.other.description());
-  other.require_sound();
   other.load();
   results.other.drafts = comparison.score(*other.deployment().make_engine());
   results.divergence = comparison.report();
