@@ -129,6 +129,7 @@ BenchParts read_parts(Text list) {
 
 void declare_bench(const FlagGroup& flags, CommandLine& line) {
   BenchFlags& bench = line.bench;
+  line.deployment.engine.prefix_caching = false;  // it would grow with the number of prompts
   declare_input(flags, line);
   declare_json(flags, line);
   declare_report(flags, line);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "cli/bench/configs.h"
 #include "cli/flag_values.h"
 #include "cli/ranks/flags.h"
 #include "cli/reading_flags.h"
@@ -18,7 +19,8 @@ constexpr std::int64_t kMaxBytes = std::int64_t{1} << 50;
 
 // The flags again, as they would be typed.
 std::vector<std::string> spell(const SpeculationFlags& flags) {
-  std::vector<std::string> words = {"--drafter", flags.drafter};
+  std::vector<std::string> words;
+  if (!flags.drafter.empty()) words = {"--drafter", flags.drafter};
   if (!flags.config.empty()) words.insert(words.end(), {"--speculative-config", flags.config});
   if (flags.policy == DraftPolicy::kChain) words.insert(words.end(), {"--draft-policy", "chain"});
   if (flags.no_suffix_drafts) words.emplace_back("--no-suffix-drafts");
@@ -69,7 +71,10 @@ void EngineFlags::declare_speculation(const FlagGroup& flags) {
   flags.value("--speculative-config", "JSON",
               "vLLM's object: method, model, num_speculative_tokens and more. Also -sc, "
               "--speculative-config.KEY VALUE, --spec-method, --spec-model and --spec-tokens",
-              [&](Text json) { merge_json_object(speculation_.config, json); });
+              [&](Text json) {
+                merge_json_object(speculation_.config, json);
+                configs_.push_back(json);
+              });
   flags.value("--draft-policy", "auto|chain",
               "auto sizes a tree by what drafts cost and earn. chain verifies the named drafter's "
               "own chain every round, to compare with other engines",
@@ -152,7 +157,8 @@ void EngineFlags::declare_capacity(const FlagGroup& flags) {
               "The share of the device's memory for weights and caches together",
               [&](Text share) { line_.deployment.memory_share = read_number(share, 0.01, 1); });
   flags.toggle("--enable-prefix-caching,!--no-enable-prefix-caching",
-               "Reuse the state of earlier prompts (on by default)", engine.prefix_caching);
+               "Reuse the state of earlier prompts (on, except in bench and compare)",
+               engine.prefix_caching);
 }
 
 void EngineFlags::declare_text(const FlagGroup& flags) {
@@ -212,21 +218,27 @@ void EngineFlags::settle_model_name() {
 }
 
 void EngineFlags::settle_contenders() {
-  for (const std::string& name : drafters_) {
-    speculation_.drafter = name;
+  DrafterConfigs configs = split_by_drafter(configs_);
+  if (configs.own.size() < 2) configs = {.shared = speculation_.config};
+  if (configs.own.empty() && drafters_.size() < 2) return;
+  const auto add = [&](Text drafter, Text config) {
+    speculation_.drafter = drafter;
+    speculation_.config = config;
     const SpeculationFlags flags =
-        name == "none" ? SpeculationFlags{.drafter = name} : speculation_;
-    Contender& contender =
-        line_.bench.contenders.emplace_back(Contender{name, spell(flags), line_.deployment});
+        drafter == "none" ? SpeculationFlags{.drafter = drafter} : speculation_;
+    Contender& contender = line_.bench.contenders.emplace_back(
+        Contender{drafter.empty() ? config : drafter, spell(flags), line_.deployment});
     apply_speculation_flags(flags, contender.deployment, contender.verdicts);
-  }
+  };
+  for (const std::string& drafter : drafters_) add(drafter, configs.shared);
+  for (const std::string& config : configs.own) add("", config);
   speculation_ = {.drafter = "none"};
 }
 
 void EngineFlags::finish() {
   settle_model_name();
   settle_rank_flags(line_);
-  if (line_.command == Command::kBench && drafters_.size() > 1) settle_contenders();
+  if (line_.command == Command::kBench) settle_contenders();
   if (line_.command == Command::kCompare && drafters_.size() > 1) {
     line_.verdicts.error("", "--drafter", "compare tries one drafter on both models",
                          "run it once for each, or rank them with `outrider bench`");

@@ -34,6 +34,7 @@ class EngineFlags {
   bool always_on_ = true;  // the target of vLLM's switches for what needs no switch here
   SpeculationFlags speculation_;
   std::vector<std::string> drafters_;  // each --drafter
+  std::vector<std::string> configs_;   // each --speculative-config
 };
 
 // Values of --quantization and --dtype. Each throws a UsageError that lists the choices.

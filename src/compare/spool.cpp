@@ -57,13 +57,22 @@ void require_room(const std::string& folder, std::uint64_t bytes, std::uint64_t 
       in_memory ? ", as this folder is held in memory beside the weights" : "");
 }
 
-Spool::Spool(std::string folder)
-    : folder_(std::move(folder)), descriptor_(open_nameless(folder_)) {}
+Spool::Spool(std::string folder, std::size_t held_bytes)
+    : folder_(std::move(folder)),
+      held_bytes_(held_bytes),
+      descriptor_(held_bytes == 0 ? open_nameless(folder_) : -1) {}
 
-Spool::~Spool() { close(descriptor_); }
+Spool::~Spool() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
 
 void Spool::append(std::span<const std::byte> bytes) {
+  const auto held = bytes.first(std::min(bytes.size(), held_bytes_ - held_.size()));
+  held_.insert(held_.end(), held.begin(), held.end());
+  bytes = bytes.subspan(held.size());
+  size_ += held.size();
   while (!bytes.empty()) {
+    if (descriptor_ < 0) descriptor_ = open_nameless(folder_);
     const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) fail_to("write", folder_);
@@ -74,9 +83,16 @@ void Spool::append(std::span<const std::byte> bytes) {
 
 void Spool::Cursor::read(std::span<std::byte> bytes) {
   OUTRIDER_ASSERT(bytes.size() <= bytes_left());
+  const std::span held(spool_.held_);
+  if (offset_ < held.size()) {
+    const std::size_t count = std::min<std::size_t>(bytes.size(), held.size() - offset_);
+    std::ranges::copy(held.subspan(offset_, count), bytes.begin());
+    bytes = bytes.subspan(count);
+    offset_ += count;
+  }
   while (!bytes.empty()) {
-    const ssize_t count =
-        pread(spool_.descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset_));
+    const ssize_t count = pread(spool_.descriptor_, bytes.data(), bytes.size(),
+                                static_cast<off_t>(offset_ - held.size()));
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) fail_to("read", spool_.folder_);
     bytes = bytes.subspan(count);

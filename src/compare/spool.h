@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace outrider {
 
@@ -17,7 +18,8 @@ void require_room(const std::string& folder, std::uint64_t bytes, std::uint64_t 
 // A call that the file system refuses throws an Error.
 class Spool {
  public:
-  explicit Spool(std::string folder);
+  // The first `held_bytes` stay in memory, and the file is made only once it is needed.
+  explicit Spool(std::string folder, std::size_t held_bytes = 0);
   Spool(const Spool&) = delete;
   Spool& operator=(const Spool&) = delete;
   ~Spool();
@@ -66,7 +68,9 @@ class Spool {
 
  private:
   std::string folder_;
-  int descriptor_;
+  std::size_t held_bytes_;
+  std::vector<std::byte> held_;
+  int descriptor_;  // of the rest, or -1
   std::uint64_t size_ = 0;
 };
 

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from commands import as_lines, greedy, run
+from commands import as_lines, generate, greedy, run
 
 BRIEF = ["--max-tokens", 9, "--num-prompts", 2, "--repeats", 1]
 
@@ -100,6 +100,53 @@ def test_several_drafters_are_ranked_despite_a_faulty_one(outrider, checkpoints,
         alone = bench(outrider, llama, *own, "--parts", "speculative")["speculative"]
         assert alone["acceptance_by_position"] == entry["acceptance_by_position"]
         assert (entry["tokens_per_round"] == 4) == (entry["drafter"] == str(twin))
+
+
+@pytest.mark.parametrize("dotted", [False, True])
+def test_several_speculative_configs_are_ranked(outrider, checkpoints, dotted):
+    llama, eagle = str(checkpoints / "llama"), str(checkpoints / "llama.eagle")
+    configs = [{"model": llama, "method": "draft_model"}, {"model": eagle}]
+    flags = [word for config in configs for word in ("-sc", json.dumps(config))]
+    if dotted:
+        flags = ["--spec-model", llama, "--spec-method", "draft_model", "--spec-model", eagle]
+    flags += ["--spec-tokens", 2, "--drafter", "none", "--draft-policy", "chain"]
+    brief = ["--parts", "speculative", "--prompt-tokens", 5, *BRIEF]
+    ranking = {
+        entry["method"]: entry for entry in bench(outrider, llama, *flags, *brief)["ranking"]
+    }
+    assert ranking.keys() == {"draft_model", "eagle", ""}
+    assert ranking["draft_model"]["acceptance_by_position"] == [1, 1]
+    alone = bench(outrider, llama, *shlex.split(ranking["eagle"]["flags"]), *brief)
+    assert alone["drafter"] == "eagle"
+    assert alone["speculative"]["drafted"] == ranking["eagle"]["drafted"] > 0
+
+
+def test_memory_does_not_grow_with_the_prompts(outrider, checkpoints):
+    def peak(count):
+        requests = [greedy([i % 500, i // 500] * 9, 1, padding="x" * 10_000) for i in range(count)]
+        flags = ["--parts", "plain", "--threads", 1, "--input", "-"]
+        figures = bench(outrider, checkpoints / "llama", *flags, stdin=as_lines(requests))
+        return figures["peak_memory_bytes"]
+
+    assert peak(600) - peak(200) < 2 * 2**20  # the added prompts take 4 MB, and their caches 6
+
+
+def test_answers_are_listed_in_the_order_of_the_prompts(outrider, checkpoints):
+    llama = checkpoints / "llama"
+    requests = [greedy([i + 1], 9 - i, padding="x" * 300_000) for i in range(6)]
+    flags = ["--parts", "plain,speculative", "--concurrency", 4, "--num-prompts", 8, "--input", "-"]
+    figures = bench(outrider, llama, *flags, stdin=as_lines(requests))
+    expected = [reply["token_ids"] for reply in generate(outrider, llama, requests)]
+    assert figures["plain"]["token_ids"] == expected + expected[:2]
+    assert figures["speculative"]["token_ids"] == figures["plain"]["token_ids"]
+
+
+def test_only_a_large_run_needs_a_temporary_folder(outrider, checkpoints, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
+    arguments = ["bench", checkpoints / "llama", "--parts", "plain", "--input", "-"]
+    run(outrider, *arguments, stdin=as_lines([greedy([1])]))
+    large = as_lines([greedy([1], padding="x" * 2**21)])
+    assert "TMPDIR" in run(outrider, *arguments, stdin=large, status=1).stderr
 
 
 def test_the_demo_compares_two_answers(outrider, checkpoints, monkeypatch):

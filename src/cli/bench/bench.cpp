@@ -119,9 +119,12 @@ ExitStatus run_bench(const CommandLine& line) {
     results.read_bandwidth = deployment.device().read_bandwidth(deployment.backend());
   }
 
-  const Json figures = bench_json(results);
-  Terminal(stdout).write(line.json ? dump_json(figures) + "\n"
-                                   : bench_text(figures) + ranking_text(results));
+  const Terminal out(stdout);
+  if (line.json) {
+    write_bench_json(results, out);
+  } else {
+    out.write(bench_text(bench_json(results)) + ranking_text(results));
+  }
   if (!line.report.empty()) bench_page(results).save(line.report);
   if (results.outputs_differ()) fail("speculation changed the output: please report this bug");
   const bool all_ran = results.ranking.empty() || results.ranking.back().error.empty();

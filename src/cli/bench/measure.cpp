@@ -11,7 +11,7 @@
 namespace outrider {
 namespace {
 
-using InFlight = std::map<int, RunningRequest>;  // by index in the workload
+using InFlight = std::map<std::int64_t, RunningRequest>;  // by index in the workload
 
 struct Stage {
   bool reading_prompts = false;
@@ -49,29 +49,33 @@ void timed_step(Engine& engine, const InFlight& requests, DecodingRun& run) {
   drafted.seconds.drafter += after.times.drafter - before.times.drafter;
 }
 
-void record(int index, const RunningRequest& finished, DecodingRun& run) {
+// Returns the tokens of all its choices.
+std::vector<Token> record(const RunningRequest& finished, DecodingRun& run) {
+  std::vector<Token> tokens;
   for (const auto& prompt : finished.request().prompts) run.prompt_tokens += prompt.size();
   for (const Output& output : finished.outputs()) {
-    for (const OutputToken& token : output.tokens) run.outputs[index].push_back(token.token);
+    for (const OutputToken& token : output.tokens) tokens.push_back(token.token);
     run.tokens += output.tokens.size();
     run.decoded_tokens += std::max<std::size_t>(output.tokens.size(), 1) - 1;
     run.decode_seconds += output.ending->summary.decode_seconds;
     run.tally.add(output.rounds);
   }
+  return tokens;
 }
 
 }  // namespace
 
 DecodingRun time_decoding(Engine& engine, const Workload& workload, int concurrency) {
-  DecodingRun run;
-  run.outputs.resize(workload.size());
+  const auto answers = std::make_shared<Answers>();
+  DecodingRun run{.answers = answers, .requests = workload.size()};
+  Workload::Reader reader(workload);
   InFlight requests;
   engine.forget();
   Progress progress("Decoding", workload.size(), "prompts");
   const Stopwatch stopwatch;
-  for (int next = 0; next < workload.size() || !requests.empty();) {
+  for (std::int64_t next = 0; next < workload.size() || !requests.empty();) {
     for (; next < workload.size() && std::ssize(requests) < concurrency; ++next) {
-      requests.try_emplace(next, engine, workload.request(next));
+      requests.try_emplace(next, engine, reader.next());
     }
     timed_step(engine, requests, run);
     for (auto entry = requests.begin(); entry != requests.end();) {
@@ -80,7 +84,7 @@ DecodingRun time_decoding(Engine& engine, const Workload& workload, int concurre
         continue;
       }
       entry->second.finish();
-      record(entry->first, entry->second, run);
+      answers->add(entry->first, record(entry->second, run));
       entry = requests.erase(entry);
       progress.advance(1);
     }

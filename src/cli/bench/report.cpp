@@ -122,9 +122,8 @@ Page bench_page(const BenchResults& results) {
   Page page("Speed, plain and speculative");
   Page::Pairs facts = {{"Model", results.model}, {"Back end", results.backend}};
   if (const auto& run = results.plain ? results.plain : results.speculative) {
-    facts.emplace_back("Prompts",
-                       fmt::format("{} ({}), answered with {} tokens", run->outputs.size(),
-                                   results.prompt_source, run->tokens));
+    facts.emplace_back("Prompts", fmt::format("{} ({}), answered with {} tokens", run->requests,
+                                              results.prompt_source, run->tokens));
   }
   facts.emplace_back("Memory", fmt::format("{} at its peak, for {} of weights",
                                            format_bytes(results.peak_memory_bytes),

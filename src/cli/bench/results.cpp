@@ -18,13 +18,12 @@ double decode_speed(const DecodingRun& run) {
 double throughput(const DecodingRun& run) { return ratio(run.tokens, run.seconds); }
 
 Json run_json(const DecodingRun& run) {
-  Json json = {{"requests", run.outputs.size()},
+  Json json = {{"requests", run.requests},
                {"prompt_tokens", run.prompt_tokens},
                {"tokens", run.tokens},
                {"seconds", run.seconds},
                {"tokens_per_second", decode_speed(run)},
-               {"throughput", throughput(run)},
-               {"token_ids", run.outputs}};
+               {"throughput", throughput(run)}};
   if (const RankTraffic& traffic = run.traffic; traffic.control_messages > 0) {
     json["traffic_per_step"] = {
         {"collectives", ratio(traffic.collectives, run.decoding_steps)},
@@ -68,10 +67,9 @@ Json ranking_json(const BenchResults& results) {
     json["method"] = drafter.method;
     json["flags"] = drafter.flags;
     json.update(speculative_json(drafter.run));
-    json.erase("token_ids");
     if (!results.plain) continue;
     json["speedup"] = results.speedup_of(drafter.run);
-    json["identical"] = drafter.run.outputs == results.plain->outputs;
+    json["identical"] = *drafter.run.answers == *results.plain->answers;
   }
   return ranking;
 }
@@ -131,7 +129,7 @@ class TextReport {
       if (!figures_.contains(key)) continue;
       const Json& run = figures_[key];
       if (std::exchange(first, false)) {
-        line("Prompts", "{} ({}), {} at a time, for {}\n", run["requests"].get<int>(),
+        line("Prompts", "{} ({}), {} at a time, for {}\n", run["requests"].get<std::int64_t>(),
              log::printable(figures_["prompts"].get<std::string>()),
              figures_["concurrency"].get<int>(), counted(run["tokens"], "token"));
       }
@@ -216,9 +214,9 @@ double BenchResults::speedup_of(const DecodingRun& run) const {
 
 bool BenchResults::outputs_differ() const {
   if (!plain || !speculative) return false;
-  return plain->outputs != speculative->outputs ||
+  return *plain->answers != *speculative->answers ||
          std::ranges::any_of(ranking, [&](const RankedDrafter& drafter) {
-           return drafter.error.empty() && drafter.run.outputs != plain->outputs;
+           return drafter.error.empty() && *drafter.run.answers != *plain->answers;
          });
 }
 
@@ -254,6 +252,28 @@ Json bench_json(const BenchResults& results) {
   if (!results.row_costs.empty()) json["rows"] = rows_json(results);
   if (results.read_bandwidth) json["bandwidth"] = bandwidth_json(results);
   return json;
+}
+
+void write_bench_json(const BenchResults& results, const Terminal& out) {
+  const auto write_unclosed = [&](const Json& object) {
+    const std::string text = dump_json(object);
+    out.write(std::string_view(text).substr(0, text.size() - 1));
+  };
+  const Json figures = bench_json(results);
+  const std::pair<const char*, const std::optional<DecodingRun>&> runs[] = {
+      {"plain", results.plain}, {"speculative", results.speculative}};
+  Json rest = figures;
+  for (const auto& [key, run] : runs) rest.erase(key);
+  write_unclosed(rest);
+  for (const auto& [key, run] : runs) {
+    if (!run) continue;
+    out.write(fmt::format(",\"{}\":", key));
+    write_unclosed(figures[key]);
+    out.write(",\"token_ids\":");
+    run->answers->write_json(out);
+    out.write("}");
+  }
+  out.write("}\n");
 }
 
 std::string bench_text(const Json& figures) { return TextReport(figures).write(); }

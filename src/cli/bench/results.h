@@ -1,12 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/json_fwd.h"
-#include "base/token.h"
+#include "cli/bench/answers.h"
 #include "engine/engine.h"
 #include "request/speculation_tally.h"
 
@@ -21,7 +22,8 @@ struct StepTimes {
 
 // One pass over the workload.
 struct DecodingRun {
-  std::vector<std::vector<Token>> outputs;
+  std::shared_ptr<const Answers> answers;
+  std::int64_t requests = 0;
   std::uint64_t prompt_tokens = 0;
   std::uint64_t tokens = 0;
   double seconds = 0;                // of the whole pass, prompts included
@@ -76,8 +78,11 @@ struct BenchResults {
 // The share of rounds that kept a draft token at each depth.
 std::vector<double> acceptance_by_depth(const SpeculationTally& tally);
 
-// The figures that follow from the results, as `bench --json` writes them.
+// The figures that follow from the results.
 Json bench_json(const BenchResults& results);
+
+// Those figures on one line, with each run's `token_ids`, which need not fit in memory.
+void write_bench_json(const BenchResults& results, const Terminal& out);
 
 // The same figures, for people.
 std::string bench_text(const Json& figures);
