@@ -119,6 +119,7 @@ PAST_A_LIMIT = [
     (ARCHIVE, pickled(lambda: b"N" * 2_000_001), "2000000 values"),
     (ARCHIVE, sparse(66 * MIB, b"PK\3\4", HUGE_DIRECTORY), "limit of 64 MiB"),
     (TOKENIZER, changed(lambda old: added_tokens(old, [2**22])), "0 to 4194303"),
+    (TOKENIZER, changed(lambda old: added_tokens(old, [1e39])), "expected a token id"),
     (TOKENIZER, changed(lambda _: {"a": [0] * 1_000_000}), "1000000 values"),
     (
         TOKENIZER,

@@ -158,7 +158,7 @@ Tokenizer::Frame read_post_processor(const Json& stage) {
       const auto name = item.at("SpecialToken").at("id").get<std::string>();
       for (const Json& id : component.at("special_tokens").at(name).at("ids")) {
         if (side->size() == kMaxFrameTokens) fail("adds more than {} tokens", kMaxFrameTokens);
-        side->push_back(checked_token(id.get<std::int64_t>()));
+        side->push_back(read_token(id));
       }
     }
   }
@@ -205,8 +205,7 @@ void read_added_tokens(const Json& list, Vocabulary& vocabulary, Pipeline& pipel
   std::vector<AddedToken> raw;
   std::vector<AddedToken> normalized;
   for (const Json& entry : list) {
-    AddedToken token{entry.at("content").get<std::string>(),
-                     checked_token(entry.at("id").get<std::int64_t>()),
+    AddedToken token{entry.at("content").get<std::string>(), read_token(entry.at("id")),
                      entry.value("lstrip", false), entry.value("rstrip", false)};
     if (token.content.empty()) continue;
     if (entry.value("single_word", false)) refuse("single_word");

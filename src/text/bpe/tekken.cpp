@@ -49,8 +49,8 @@ struct Config {
 
 Config read_config(const Json& json) {
   Config config{Pattern(json.at("pattern").get<std::string>(), Pattern::Gaps::kDrop), 0,
-                checked_token(json.at("default_vocab_size").get<std::int64_t>()),
-                checked_token(json.at("default_num_special_tokens").get<std::int64_t>())};
+                read_token(json.at("default_vocab_size")),
+                read_token(json.at("default_num_special_tokens"))};
   const auto version = json.at("version").get<std::string>();
   if (version.starts_with('v')) {
     std::from_chars(version.data() + 1, version.data() + version.size(), config.version);
@@ -73,7 +73,7 @@ void define_special_tokens(const Json& list, int count, Vocabulary& vocabulary) 
   if (list.is_null()) names = {"<unk>", "<s>", "</s>"};  // files up to v7 may omit the list
   names.resize(count);
   for (const Json& entry : list) {
-    const Token rank = checked_token(entry.at("rank").get<std::int64_t>());
+    const Token rank = read_token(entry.at("rank"));
     if (rank >= count) fail("rank {} is not below default_num_special_tokens, {}", rank, count);
     names[rank] = entry.at("token_str").get<std::string>();
   }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/text_file.h"
+#include "text/utf8.h"
 #include "text/vocabulary.h"
 
 namespace outrider::bpe {
@@ -117,6 +118,11 @@ TokenizerFile TokenizerFile::read(const std::string& path) {
     fail("{}: not a tokenizer: expected an object of standard JSON", path);
   }
   return file;
+}
+
+Token read_token(const Json& id) {
+  if (!id.is_number_integer()) fail("expected a token id, found {}", utf8::excerpt(dump_json(id)));
+  return checked_token(id.get<std::int64_t>());
 }
 
 Token checked_token(std::int64_t id) {

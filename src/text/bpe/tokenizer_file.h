@@ -56,5 +56,6 @@ struct TokenizerFile {
 
 // Throws an Error unless `id` can be a token.
 Token checked_token(std::int64_t id);
+Token read_token(const Json& id);
 
 }  // namespace outrider::bpe
