@@ -181,11 +181,18 @@ void Deployment::load(const CollectiveFactory& join) {
   parts.has_followers = parts.group && parts.group->leads();
 }
 
+void Deployment::on_every_rank(std::string task, FunctionRef<void()> own_part) {
+  ranks::Group* followers = parts_->followers();
+  run_errand(followers, Errand::kRunTask, parts_->options, [&] {
+    if (followers != nullptr) followers->broadcast(task);
+    own_part();
+  });
+}
+
 const Drafter* Deployment::reread_drafter(const Reading& overrides) {
   Parts& parts = *parts_;
   DeploymentOptions options = parts.options;
   options.drafter.overrides = overrides;
-  OUTRIDER_ASSERT(!parts.group);
   if (!replan_drafter(options, *parts.target, *parts.checkpoint, parts.draft)) return nullptr;
   parts.connect_plans();
   load_vectors(*parts.draft.weights, *parts.backend, [](std::uint64_t) {});
@@ -225,13 +232,20 @@ std::unique_ptr<Engine> Deployment::make_plain_engine() {
   return std::make_unique<Engine>(backend(), *parts_->target, nullptr, options, parts_->journal());
 }
 
-void Deployment::follow() {
+void Deployment::follow(FunctionRef<void(std::string_view task)> run_task) {
   Parts& parts = *parts_;
   while (true) {
     follow_leader(*parts.journal(), backend(), *parts.target, parts.draft.drafter.get());
     DeploymentOptions options = parts.options;
-    if (receive_errand(*parts.group, options) == Errand::kLeave) return parts.group->part();
-    replace_drafter(options);
+    const Errand errand = receive_errand(*parts.group, options);
+    if (errand == Errand::kLeave) return parts.group->part();
+    if (errand == Errand::kReplaceDrafter) {
+      replace_drafter(options);
+    } else {
+      std::string task;
+      parts.group->broadcast(task);
+      run_task(task);
+    }
   }
 }
 

@@ -6,8 +6,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/findings.h"
 #include "engine/engine.h"
@@ -101,8 +103,12 @@ class Deployment {
   // With `join`, the caller runs the ranks; it is called before any weight is read.
   void load(const CollectiveFactory& join = {});
 
-  // After load(), while there is no engine: builds the drafter again under other overrides, with
-  // the weights that it has. Null, and no change, if its files do not allow them.
+  // After load(), while there is no engine: calls `own_part` here, while every other rank hands
+  // `task` to the function that it gave follow(). All must then run the same passes.
+  void on_every_rank(std::string task, FunctionRef<void()> own_part);
+
+  // Within such a task: builds the drafter again under other overrides, with the weights that it
+  // has. Null, and no change, if its files do not allow them.
   const Drafter* reread_drafter(const Reading& overrides);
   const ReadingChoices& drafter_choices() const;
   const Target& target() const;
@@ -116,7 +122,7 @@ class Deployment {
   std::unique_ptr<Engine> make_engine();
   std::unique_ptr<Engine> make_plain_engine();  // with no drafts from any source
   // In their place, on every rank but the first: repeats what its engines do, until it is done.
-  void follow();
+  void follow(FunctionRef<void(std::string_view task)> run_task);
 
  private:
   struct Parts;

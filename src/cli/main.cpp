@@ -23,7 +23,7 @@ ExitStatus dispatch(const CommandLine& line) {
     log_findings(line.verdicts);
     return ExitStatus::kBadCommandLine;
   }
-  if (line.deployment.rank > 0 && line.command != Command::kCheck) {
+  if (line.deployment.rank > 0 && (line.command != Command::kCheck || line.probe)) {
     return run_headless(line.deployment);
   }
   switch (line.command) {

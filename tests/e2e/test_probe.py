@@ -236,3 +236,9 @@ def test_a_setting_that_the_drafter_lacks_is_refused(
     done = run(outrider, "check", folder / target, *named, flag, value, "--json", status=1)
     findings = json.loads(done.stdout)["findings"]
     assert [f["subject"] for f in findings if f["severity"] == "error"] == [flag]
+
+
+def test_two_ranks_find_the_same_reading(outrider, fitted, tmp_path):
+    drafter = planted(fitted / "lagged.dflash", tmp_path, {"target_layer_ids": [0, 2]})
+    report = probe(outrider, fitted / "lagged", drafter, "--tensor-parallel-size", 2)
+    assert report["probe"]["flags"] == ["--drafter-taps", "2,4"]

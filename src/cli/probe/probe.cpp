@@ -121,11 +121,6 @@ std::optional<ProbeReport> probe_drafter(const CommandLine& line, CheckedModel& 
                      "name one with --drafter");
     return std::nullopt;
   }
-  if (line.deployment.ranks > 1) {
-    findings.warning("", kFlag, "nothing was measured, since the probe runs on one rank",
-                     "leave out --tensor-parallel-size, with --quantization if memory is short");
-    return std::nullopt;
-  }
   try {
     return measure(line, model, findings);
   } catch (const UsageError&) {

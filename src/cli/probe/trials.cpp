@@ -3,11 +3,16 @@
 #include <algorithm>
 
 #include "base/progress.h"
+#include "base/wire.h"
 #include "cli/quantities.h"
+#include "cli/ranks/team.h"
 #include "engine/rehearsal.h"
 #include "engine/sizing.h"
 
 namespace outrider {
+
+void transfer(Wire& wire, Script& script) { wire(script.tokens, script.rounds); }
+
 namespace {
 
 // The first scripts, as many as may have their states and logits in memory together.
@@ -23,14 +28,18 @@ std::span<const Script> next_batch(std::span<const Script> scripts) {
   return scripts.first(count);
 }
 
-}  // namespace
+struct TrialPlan {
+  std::vector<Script> scripts;
+  Reading given;
+  std::vector<Reading> changes;
+};
 
-std::vector<Trial> run_trials(Deployment& deployment, std::span<const Script> scripts,
-                              const Reading& given, std::span<const Reading> changes) {
+std::vector<Trial> rehearse(Deployment& deployment, const TrialPlan& plan) {
+  std::span<const Script> scripts = plan.scripts;
   std::vector<Trial> trials;
   std::vector<Tap> taps;
-  for (const Reading& change : changes) {
-    const Drafter* drafter = deployment.reread_drafter(overlaid(given, change));
+  for (const Reading& change : plan.changes) {
+    const Drafter* drafter = deployment.reread_drafter(overlaid(plan.given, change));
     if (drafter == nullptr) continue;
     const DrafterNeeds& needs = drafter->needs();
     const int length = chain_length(deployment.engine_options().speculation, drafter);
@@ -58,6 +67,25 @@ std::vector<Trial> run_trials(Deployment& deployment, std::span<const Script> sc
     }
   }
   return trials;
+}
+
+}  // namespace
+
+std::vector<Trial> run_trials(Deployment& deployment, std::span<const Script> scripts,
+                              const Reading& given, std::span<const Reading> changes) {
+  TrialPlan plan{{scripts.begin(), scripts.end()}, given, {changes.begin(), changes.end()}};
+  WireWriter task;
+  task(plan.scripts, plan.given, plan.changes);
+  std::vector<Trial> trials;
+  deployment.on_every_rank(std::move(task.bytes), [&] { trials = rehearse(deployment, plan); });
+  return trials;
+}
+
+void join_trials(Deployment& deployment, std::string_view task) {
+  TrialPlan plan;
+  WireReader reader(task);
+  reader(plan.scripts, plan.given, plan.changes);
+  rehearse(deployment, plan);
 }
 
 }  // namespace outrider

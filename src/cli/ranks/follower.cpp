@@ -5,9 +5,17 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "cli/checked_model.h"
+#include "cli/probe/trials.h"
 #include "cli/ranks/team.h"
 
 namespace outrider {
+namespace {
+
+void follow(Deployment& deployment) {
+  deployment.follow([&](std::string_view task) { join_trials(deployment, task); });
+}
+
+}  // namespace
 
 ExitStatus run_headless(const DeploymentOptions& options) {
   Deployment deployment(options);
@@ -15,7 +23,7 @@ ExitStatus run_headless(const DeploymentOptions& options) {
   deployment.load();
   log::info("Loaded the share of rank {} ({}); following node 0", options.rank,
             format_bytes(deployment.target_report()->weight_bytes));
-  deployment.follow();
+  follow(deployment);
   return ExitStatus::kDone;
 }
 
@@ -28,7 +36,7 @@ ExitStatus run_spawned_rank(std::string_view brief) {
   try {
     require_no_errors(deployment.findings());
     deployment.load();
-    deployment.follow();
+    follow(deployment);
     return ExitStatus::kDone;
   } catch (const RanksDiffer&) {
     return ExitStatus::kBadInput;

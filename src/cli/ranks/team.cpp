@@ -19,8 +19,7 @@ void carry(Wire& wire, CheckpointSource& source) {
 void carry(Wire& wire, DrafterRequest& drafter) {
   auto& [kind, source, method, parallel_drafting, overrides] = drafter;
   carry(wire, source);
-  wire(kind, method, parallel_drafting);
-  for_each_setting([&](auto setting, std::string_view) { wire(drafter.overrides.*setting); });
+  wire(kind, method, parallel_drafting, overrides);
 }
 
 void carry_errand(Journal& journal, Errand& errand, DeploymentOptions& options) {
@@ -53,6 +52,10 @@ std::vector<T> exchange(ranks::Group& group, T own) {
 }
 
 }  // namespace
+
+void transfer(Wire& wire, Reading& reading) {
+  for_each_setting([&](auto setting, std::string_view) { wire(reading.*setting); });
+}
 
 int ranks_per_node(const DeploymentOptions& options) {
   return options.ranks / options.cluster.nodes;

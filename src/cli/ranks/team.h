@@ -18,6 +18,8 @@ class RanksDiffer : public Error {
   using Error::Error;
 };
 
+void transfer(Wire& wire, Reading& reading);
+
 int ranks_per_node(const DeploymentOptions& options);
 int local_rank(const DeploymentOptions& options);
 // As asked, or else an equal share of the machine's cores.
@@ -35,7 +37,7 @@ void map_together(ranks::Group* group, const DeploymentOptions& options, const M
 void agree_on_sizes(ranks::Group& group, const DeploymentOptions& options, EngineOptions& engine);
 
 // What the leader's Deployment has the others do, between engines.
-enum class Errand : std::uint8_t { kReplaceDrafter, kLeave };
+enum class Errand : std::uint8_t { kReplaceDrafter, kRunTask, kLeave };
 
 // Sends the followers, if there are any, on an errand with the drafter and the speculation of
 // `options`, and does this rank's part of it. If that throws, they cannot go on, and all end.
