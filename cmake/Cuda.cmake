@@ -1,5 +1,5 @@
 # The tests' emulator needs no toolkit. It runs under AddressSanitizer, in any build that allows it.
-option(OUTRIDER_CUDA_EMULATOR "Test the CUDA back end on the host" OFF)
+option(OUTRIDER_CUDA_EMULATOR "Test the CUDA back end on the host" ON)
 if(OUTRIDER_SANITIZERS MATCHES "thread|memory")
   set(OUTRIDER_CUDA_EMULATOR OFF)
 endif()
@@ -12,7 +12,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
 endif()
 
 # Finds nvcc and decides what to build for. Sets OUTRIDER_WITH_CUDA.
-set(OUTRIDER_CUDA_ARCHITECTURES "none" CACHE STRING
+set(OUTRIDER_CUDA_ARCHITECTURES "80;90;100;120;121" CACHE STRING
   "GPU architectures, such as 80;90, or none. An environment variable of this name overrides it.")
 if(DEFINED ENV{OUTRIDER_CUDA_ARCHITECTURES})
   set(OUTRIDER_CUDA_ARCHITECTURES "$ENV{OUTRIDER_CUDA_ARCHITECTURES}" CACHE STRING "" FORCE)
