@@ -165,7 +165,9 @@ void Deployment::load(const CollectiveFactory& join) {
   if (parts.options.cluster.nodes == 1 && parts.options.rank == 0) parts.files().map_weights();
   if (!join) meet_ranks();
   map_together(parts.group.get(), parts.options, parts.files());
-  if (parts.group && parts.device.kind() == DeviceKind::kCuda) parts.group->use_nccl(backend());
+  if (parts.group && parts.device.kind() == DeviceKind::kCuda) {
+    parts.group->use_nccl(backend(), parts.options.cluster.startup_seconds);
+  }
   if (parts.group) parts.collective = parts.group;
   parts.connect_plans();
   Progress progress("Loading", parts.target_report->weight_bytes +

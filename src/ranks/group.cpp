@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <chrono>
 #include <csignal>
+#include <numeric>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "ranks/rendezvous.h"
 
@@ -13,6 +15,26 @@ namespace {
 constexpr std::chrono::milliseconds kBetweenBeats{200};
 constexpr std::chrono::seconds kTimeForParent{3};
 constexpr double kSecondsToExit = 10;
+
+// NCCL opens its data paths at the first collective, so only that shows whether they work.
+void try_out(Collective& collective, Backend& backend) {
+  constexpr std::size_t kWords = 1 << 16;  // of each rank
+  constexpr std::size_t kBytes = kWords * sizeof(std::uint32_t);
+  std::vector<std::uint32_t> expected(kWords * collective.size());
+  std::iota(expected.begin(), expected.end(), 1U);
+  std::vector<std::uint32_t> words(expected.size());
+  const std::size_t first = kWords * collective.rank();
+  std::copy_n(&expected[first], kWords, &words[first]);
+
+  const std::size_t all_bytes = kBytes * collective.size();
+  const Buffer pieces = backend.allocate(all_bytes);
+  backend.upload(pieces.get(), words.data(), all_bytes);
+  collective.all_gather(pieces.get(), kBytes);
+  backend.download(words.data(), pieces.get(), all_bytes);
+  if (words != expected) {
+    fail("NCCL damaged a trial message between the GPUs; try NCCL_P2P_DISABLE=1");
+  }
+}
 
 }  // namespace
 
@@ -29,7 +51,7 @@ Group::Group(int rank, int ranks, const Cluster& cluster, BriefWriter brief_for)
   mesh_.emplace(rank, ranks, address_);
   const std::vector<std::string> addresses = rendezvous.exchange(mesh_->addresses());
 
-  watchdog_.emplace(cluster.silence_seconds, [this] { children_.end(0); });
+  watchdog_.emplace(cluster.silence_seconds, "--rank-timeout", [this] { children_.end(0); });
   watchdog_->expect(
       "the ranks have met, but a firewall or a lost rank has blocked their other TCP ports");
   communicate([&] { mesh_->connect(addresses); });
@@ -41,9 +63,15 @@ Group::~Group() {
   heart_.request_stop();
   mesh_->interrupt_beats();
   heart_.join();
-  watchdog_.reset();
+  // Closing NCCL can wait for this machine's other ranks, so they must learn of a failure first.
+  if (!parted) {
+    children_.end(0);
+    mesh_.reset();
+  }
+  watchdog_->expect("NCCL has been closing");
   device_.reset();
-  children_.end(parted ? kSecondsToExit : 0);
+  watchdog_.reset();
+  children_.end(kSecondsToExit);
 }
 
 std::string Group::name_of(int rank) const {
@@ -103,10 +131,21 @@ std::vector<std::string> Group::exchange(const std::string& own) {
   return result;
 }
 
-void Group::use_nccl(Backend& cuda) {
-  device_ = make_nccl_collective(cuda, {rank_, size_, address_},
-                                 [this](std::string& bytes) { broadcast(bytes); });
+void Group::use_device(Backend& backend, double seconds,
+                       FunctionRef<std::unique_ptr<DeviceCollective>()> connect) {
+  // Heartbeats go on while NCCL hangs, so it has a clock of its own.
+  Watchdog deadline(seconds, "--startup-timeout", [this] { children_.end(0); });
+  deadline.expect("NCCL, which says more under NCCL_DEBUG=INFO, has been connecting the GPUs");
+  device_ = connect();
   has_device_ = true;
+  try_out(*device_, backend);
+}
+
+void Group::use_nccl(Backend& cuda, double seconds) {
+  use_device(cuda, seconds, [&] {
+    return make_nccl_collective(cuda, {rank_, size_, address_},
+                                [this](std::string& bytes) { broadcast(bytes); });
+  });
 }
 
 void Group::part() {

@@ -37,8 +37,13 @@ class Group final : public Collective, public RankLink {
   // Every rank calls these together.
   std::vector<std::string> exchange(const std::string& own);  // by rank
   void barrier() { exchange(""); }
-  void use_nccl(Backend& cuda);  // for all_gather(), from now on; throws an Error
   void part();
+
+  // Has all_gather() use what `connect` makes, once a trial has shown that it works. Throws an
+  // Error if it does not, and ends the process if the two take longer than `seconds`.
+  void use_device(Backend& backend, double seconds,
+                  FunctionRef<std::unique_ptr<DeviceCollective>()> connect);
+  void use_nccl(Backend& cuda, double seconds);
 
   void all_gather(void* pieces, std::size_t piece_bytes) override;
 

@@ -13,8 +13,9 @@ constexpr std::chrono::seconds kTimeToTellClients{2};
 
 }  // namespace
 
-Watchdog::Watchdog(double silence_seconds, std::function<void()> last_act)
+Watchdog::Watchdog(double silence_seconds, const char* flag, std::function<void()> last_act)
     : silence_seconds_(silence_seconds),
+      flag_(flag),
       last_act_(std::move(last_act)),
       thread_([this](const std::stop_token& stop) { count(stop); }) {}
 
@@ -35,8 +36,7 @@ void Watchdog::count(const std::stop_token& stop) {
   while (!sleeper_.wait_for(lock, stop, kTick, [&] { return stop.stop_requested(); })) {
     silent_seconds_ += kTick.count();
     if (silent_seconds_ <= silence_seconds_) continue;
-    give_up(
-        fmt::format("{} for {} s (--rank-timeout), so all ranks end", reason_, silence_seconds_));
+    give_up(fmt::format("{} for {} s ({}), so all ranks end", reason_, silence_seconds_, flag_));
   }
 }
 

@@ -14,8 +14,8 @@ namespace outrider::ranks {
 // collective that will never return, in Gloo or on a GPU.
 class Watchdog {
  public:
-  // `last_act` is called just before the end.
-  Watchdog(double silence_seconds, std::function<void()> last_act);
+  // `flag` is the one that sets the time. `last_act` is called just before the end.
+  Watchdog(double silence_seconds, const char* flag, std::function<void()> last_act);
 
   // Starts the clock again. If it runs out before the next call, that is the reason.
   void expect(std::string reason);
@@ -28,6 +28,7 @@ class Watchdog {
   void count(const std::stop_token& stop);
 
   const double silence_seconds_;
+  const char* const flag_;
   const std::function<void()> last_act_;
 
   std::mutex ending_;  // guards the handler, and is never released by give_up()

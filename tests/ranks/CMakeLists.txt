@@ -1,1 +1,1 @@
-outrider_test(ranks USES ranks)
+outrider_test(ranks USES backend_reference ranks)

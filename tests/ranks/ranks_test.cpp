@@ -1,12 +1,15 @@
 // Ranks as threads of one process. Processes, and their deaths, are tested end to end.
 #include <gtest/gtest.h>
 
+#include <chrono>
 #include <cstdint>
+#include <functional>
 #include <numeric>
 #include <random>
 #include <thread>
 
 #include "backend/cuda/cuda_backend.h"
+#include "backend/reference/reference_backend.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "ranks/group.h"
@@ -24,9 +27,13 @@ void on_every_rank(int size, FunctionRef<void(Group&)> work) {
     threads.emplace_back([=] {
       const Cluster cluster{
           .nodes = size, .node = rank, .master_port = port, .silence_seconds = 120};
-      Group group(rank, size, cluster, [](int, const Cluster&) { return std::string(); });
-      work(group);
-      group.part();
+      try {
+        Group group(rank, size, cluster, [](int, const Cluster&) { return std::string(); });
+        work(group);
+        group.part();
+      } catch (const Error& error) {
+        ADD_FAILURE() << error.what();
+      }
     });
   }
 }
@@ -76,6 +83,66 @@ TEST(JournalDeathTest, EndsRanksThatHaveFallenOutOfStep) {
   };
   EXPECT_EXIT((log::to_standard_error(log::Level::kError), on_every_rank(2, diverge)),
               testing::ExitedWithCode(1), "out of step");
+}
+
+// Stands in for NCCL, with the CPU's memory as the device's.
+class FakeDevice final : public DeviceCollective {
+ public:
+  using Gather = std::function<void(std::uint32_t* words, std::size_t count)>;
+
+  FakeDevice(const Group& group, Gather gather, std::function<void()> close)
+      : group_(group), gather_(std::move(gather)), close_(std::move(close)) {}
+  ~FakeDevice() override { close_(); }
+
+  int rank() const override { return group_.rank(); }
+  int size() const override { return group_.size(); }
+  void all_gather(void* pieces, std::size_t piece_bytes) override {
+    gather_(static_cast<std::uint32_t*>(pieces), piece_bytes / 4 * size());
+  }
+  std::string fault() const override { return ""; }
+
+ private:
+  const Group& group_;
+  Gather gather_;
+  std::function<void()> close_;
+};
+
+void count_up(std::uint32_t* words, std::size_t count) { std::iota(words, words + count, 1U); }
+void hang() { std::this_thread::sleep_for(std::chrono::minutes(5)); }
+void do_nothing() {}
+
+void use_fake(Group& group, double seconds, const FakeDevice::Gather& gather, void (*close)()) {
+  group.use_device(*make_reference_backend(Precision::kFloat32), seconds,
+                   [&] { return std::make_unique<FakeDevice>(group, gather, close); });
+}
+
+TEST(Group, RefusesADeviceThatDamagesItsTrial) {
+  on_every_rank(2, [](Group& group) {
+    const auto lose_a_bit = [&](std::uint32_t* words, std::size_t count) {
+      count_up(words, count);
+      words[count - 1] ^= 1;
+    };
+    EXPECT_THROW(use_fake(group, 120, lose_a_bit, do_nothing), Error);
+  });
+  on_every_rank(2, [](Group& group) { use_fake(group, 120, count_up, do_nothing); });
+}
+
+TEST(GroupDeathTest, GivesUpOnADeviceThatNeverConnects) {
+  const auto connect = [](Group& group) {
+    use_fake(group, 0.1, [](std::uint32_t*, std::size_t) { hang(); }, do_nothing);
+  };
+  EXPECT_EXIT((log::to_standard_error(log::Level::kError), on_every_rank(2, connect)),
+              testing::ExitedWithCode(1), "connecting the GPUs for 0.1 s .--startup-timeout");
+}
+
+TEST(GroupDeathTest, HearsOfAFailedRankWhoseDeviceWillNotClose) {
+  const auto load = [](Group& group) {
+    use_fake(group, 120, count_up, hang);
+    if (!group.leads()) fail("out of memory");
+    group.barrier();
+  };
+  EXPECT_EXIT((log::to_standard_error(log::Level::kError), on_every_rank(2, load)),
+              testing::ExitedWithCode(1), "has gone|has failed");
 }
 
 TEST(Socket, KnowsTheInterfaceOfAnAddress) {
