@@ -18,6 +18,8 @@ struct Alias {
 
 constexpr auto kAliases = std::to_array<Alias>({
     {"-tp", "--tensor-parallel-size"},
+    {"-n", "--nnodes"},
+    {"-r", "--node-rank"},
     {"-dp", "--data-parallel-size"},
     {"-pp", "--pipeline-parallel-size"},
     {"-ep", "--enable-expert-parallel"},

@@ -177,9 +177,15 @@ std::vector<std::string> Rendezvous::gather(const std::string& addresses) {
       answer(callers, message({}, all));
       return table;
     }
-    go_on_waiting(fmt::format("node {} (rank {}) to call {} port {}",
-                              absent / (ranks_ / cluster_.nodes), absent, cluster_.master_address,
-                              cluster_.master_port));
+    // Debian and Ubuntu resolve a machine's own name to 127.0.1.1.
+    const std::string& address = cluster_.master_address;
+    const bool hidden = cluster_.nodes > 1 && (address.starts_with("127.") || address == "::1");
+    go_on_waiting(fmt::format("node {} (rank {}) to call {} port {}{}",
+                              absent / (ranks_ / cluster_.nodes), absent, address,
+                              cluster_.master_port,
+                              hidden ? ", which no other machine can reach (give --master-addr as "
+                                       "the link's numeric address)"
+                                     : ""));
   }
 }
 

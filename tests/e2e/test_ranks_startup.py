@@ -65,6 +65,7 @@ def test_a_node_that_never_comes_is_a_time_out(outrider, model, node, awaited):
     log = run(outrider, "serve", model, "--port", 0, *flags, status=1).stderr
     assert "timed out after 0.5 s waiting for" in log
     assert awaited in log or node == 0  # whose own second rank may be later still
+    assert ("no other machine can reach" in log) == (node == 0)
 
 
 def other_weights(model, folder):
@@ -134,6 +135,7 @@ def test_the_node_with_the_least_memory_sets_the_context(outrider, model, start)
     [
         (["-tp", 3, "--nnodes", 2], 2, "cannot share"),
         (["-tp", 2, "--nnodes", 2, "--node-rank", 2], 2, "--node-rank"),
+        (["-tp", 2, "-n", 2, "-r", 2], 2, "2 is not below --nnodes 2"),
         (["-tp", 2, "--headless"], 2, "--headless"),
         (["-tp", 2, "--nnodes", 2, "--master-addr", "0.0.0.0"], 1, "every interface"),
     ],
