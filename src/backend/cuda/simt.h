@@ -41,7 +41,6 @@ OUTRIDER_DEVICE std::byte* shared_memory() {
 // Only these order one thread's accesses before another's. Shuffles and ballots do not.
 OUTRIDER_DEVICE void sync_block() { __syncthreads(); }
 OUTRIDER_DEVICE void sync_warp() { __syncwarp(); }
-OUTRIDER_DEVICE void fence_device() { __threadfence(); }
 
 // For values of 4 or 8 bytes. A lane whose source lies outside the warp keeps its own value.
 template <class T>
@@ -81,9 +80,6 @@ template <class T>
 OUTRIDER_DEVICE T atomic_or(T* at, T value) {
   return atomicOr(at, value);
 }
-
-// Reads past the L1 cache, for what another block of the same launch wrote before its fence.
-OUTRIDER_DEVICE float load_coherent(const float* at) { return __ldcg(at); }
 
 // Counts this block in, and returns the new count. Between two barriers, it passes the block's
 // writes on to the blocks that arrive later, and makes those of earlier ones visible.

@@ -63,7 +63,6 @@ constexpr unsigned kAllLanes = 0xffffffff;
 
 void sync_block();
 void sync_warp();
-inline void fence_device() {}
 
 template <class T>
 T shuffle(T value, int lane) {
@@ -113,8 +112,6 @@ template <class T>
 T atomic_or(T* at, T value) {
   return replace<T>(at, *at | value);
 }
-
-inline float load_coherent(const float* at) { return *at; }
 
 inline int arrive(int* counter) { return atomic_add(counter, 1) + 1; }
 
