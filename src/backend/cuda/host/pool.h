@@ -22,7 +22,7 @@ class Pool {
   // The best fit among the gaps, or null. The same state gives the same address.
   std::byte* take_from_gap(std::size_t bytes);
   std::byte* take_from_new_slab(std::size_t bytes);  // null if the GPU has no room
-  void give_back(std::byte* block);
+  void give_back(std::byte* start);
 
   // Only while nothing on the stream uses a block that was given back.
   void free_idle_slabs();
