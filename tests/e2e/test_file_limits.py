@@ -145,7 +145,7 @@ def test_a_file_past_a_limit_is_refused_quickly(outrider, model, name, write, re
     assert done.status == 1 and refusal in done.output and name in done.output, done.output
 
 
-def test_findings_are_limited(outrider, model):
+def test_an_index_of_thousands_of_bad_names_gives_a_bounded_report(outrider, model):
     write = text(lambda: json.dumps({"weight_map": {k: f"../{k}" for k in keys(5000)}}))
     done = check(outrider, model, INDEX, write, seconds=2, mebibytes=100)
     assert done.status == 1 and done.output.count("error") <= 1010
