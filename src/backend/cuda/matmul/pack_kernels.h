@@ -71,7 +71,7 @@ struct PackScales {
 #pragma unroll
     for (int i = 0; i < kStepCols; ++i) {
       values[i] = first + i < job.packed.cols ? job.stored.at(row, first + i) : 0;
-      if (fabsf(values[i]) > fabsf(extreme) || values[i] != values[i]) extreme = values[i];
+      if (fabsf(values[i]) > fabsf(extreme) || std::isnan(values[i])) extreme = values[i];
     }
     if (job.packed.encoding == Encoding::kInt8 || extreme != extreme) return extreme / 127;
     float best_scale = 0;
