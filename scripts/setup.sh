@@ -17,7 +17,7 @@ cross_packages=(clang-19 lld-19 mmdebstrap qemu-user)
 fuzz_packages=(clang-19 libclang-rt-19-dev llvm-19) # llvm-19 names the frames of a report
 lint_packages=(
   python3-venv clang-19 clang-format-19 'clang-tidy-22|clang-tidy-19' shellcheck
-  'libclang-rt-22-dev|libclang-rt-19-dev' # the sanitizers' headers, for clang-tidy
+  'libclang-rt-22-dev|' 'libclang-rt-19-dev|' # the sanitizers' headers, for clang-tidy
 )
 benchmark_packages=(cmake g++ ninja-build python3-venv) # llama.cpp takes the default compilers
 
