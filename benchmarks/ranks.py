@@ -2,31 +2,19 @@
 """Times ranks of one thread against one rank with as many threads, and projects two DGX Sparks."""
 
 import argparse
-import json
 import statistics
-import subprocess
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from shapes import print_table, read_config
+from shapes import print_table, read_config, run
 
 Json = dict[str, Any]
 
 FLOAT_BYTES = 4  # what ranks exchange is float32
 BF16_BYTES = 2
 NVFP4_BYTES = 0.5 + 1 / 16
-
-
-def run(program: Path, *arguments: object) -> Json:
-    command = [str(program), *map(str, arguments), "--json"]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(command)}\n{done.stdout}{done.stderr}")
-    figures: Json = json.loads(done.stdout)
-    return figures
 
 
 def measured_lines(options: argparse.Namespace) -> Iterator[list[str]]:

@@ -39,16 +39,20 @@ def overrides_for(config: Json, options: argparse.Namespace) -> Json:
     return overrides
 
 
-def bench(options: argparse.Namespace, folder: Path, form: str, flags: list[str]) -> Json:
-    overrides = json.dumps(overrides_for(read_config(folder), options))
-    command = [str(options.outrider), "bench", str(folder), "--json", "--drafter", "none"]
-    command += ["--load-format", "dummy", "--dummy-format", form, "--hf-overrides", overrides]
-    command += ["--repeats", str(options.repeats), *flags]
+def run(program: Path, *arguments: object) -> Json:
+    command = [str(program), *map(str, arguments), "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
-        sys.exit(f"{folder}, {form}: {done.stderr.strip()}")
+        sys.exit(f"{' '.join(command)}\n{done.stdout}{done.stderr}")
     figures: Json = json.loads(done.stdout)
     return figures
+
+
+def bench(options: argparse.Namespace, folder: Path, form: str, flags: list[str]) -> Json:
+    overrides = json.dumps(overrides_for(read_config(folder), options))
+    dummy = ["--load-format", "dummy", "--dummy-format", form, "--hf-overrides", overrides]
+    timing = ["--drafter", "none", "--repeats", options.repeats, *flags]
+    return run(options.outrider, "bench", folder, *dummy, *timing)
 
 
 def decoding_lines(options: argparse.Namespace) -> Iterator[list[str]]:
