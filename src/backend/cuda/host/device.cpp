@@ -29,6 +29,7 @@ struct Device::Parts {
   void send();
   void drain();
   void rest();
+  void make_room();
   std::byte* take(Pool& from, std::size_t bytes);
   [[noreturn]] void fail_for_room(std::size_t bytes);
 
@@ -72,6 +73,14 @@ void Device::Parts::rest() {
   workspace.free_idle_slabs();
 }
 
+// Gives the GPU back all the memory that only saves time.
+void Device::Parts::make_room() {
+  drain();
+  graphs.clear();
+  buffers.free_idle_slabs();
+  workspace.free_idle_slabs();
+}
+
 std::byte* Device::Parts::take(Pool& from, std::size_t bytes) {
   if (std::byte* block = from.take_from_gap(bytes)) return block;
   if (options.pool && from.idle_bytes() > 0) {  // those slabs have proved too small
@@ -79,9 +88,7 @@ std::byte* Device::Parts::take(Pool& from, std::size_t bytes) {
     from.free_idle_slabs();
   }
   if (std::byte* block = from.take_from_new_slab(bytes)) return block;
-  drain();
-  buffers.free_idle_slabs();
-  workspace.free_idle_slabs();
+  make_room();
   if (std::byte* block = from.take_from_new_slab(bytes)) return block;
   fail_for_room(bytes);
 }
@@ -117,9 +124,10 @@ Buffer Device::allocate(std::size_t bytes) {
 }
 
 const void* Device::stage_bytes(const void* from_host, std::size_t bytes) {
-  const void* staged = parts_->staging.add(from_host, bytes);
-  if (staged == nullptr) parts_->fail_for_room(bytes);
-  return staged;
+  if (const void* staged = parts_->staging.add(from_host, bytes)) return staged;
+  parts_->make_room();
+  if (const void* staged = parts_->staging.add(from_host, bytes)) return staged;
+  parts_->fail_for_room(bytes);
 }
 
 void Device::upload(void* to, const void* from_host, std::size_t bytes) {

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "base/log.h"
+
 namespace outrider::cuda {
 
 GraphCache::Form& GraphCache::find(std::uint64_t key) {
@@ -9,7 +11,7 @@ GraphCache::Form& GraphCache::find(std::uint64_t key) {
     forms_.splice(forms_.begin(), forms_, known->second);
     return forms_.front();
   }
-  if (forms_.size() == kMostForms) {
+  if (forms_.size() == most_forms_) {
     by_key_.erase(forms_.back().key);
     forms_.pop_back();
   }
@@ -35,14 +37,36 @@ void GraphCache::replay(Form& form, const Batch& batch) {
   form.graph = std::move(graph);
 }
 
-void GraphCache::run(const Batch& batch, int place) {
+bool GraphCache::try_as_graph(const Batch& batch, int place) {
   constexpr std::size_t kShortestGraph = 4;  // launches; fewer start sooner one by one
-  if (enabled_ && batch.size() >= kShortestGraph) {
-    Form& form = find(batch.form_hash() + place);
-    if (form.runs == kRunsBeforeRecording) return replay(form, batch);
+  if (most_forms_ == 0 || batch.size() < kShortestGraph) return false;
+  Form& form = find(batch.form_hash() + place);
+  if (form.runs < kRunsBeforeRecording) {
     ++form.runs;
+    return false;
   }
+  try {
+    replay(form, batch);
+    return true;
+  } catch (const NoRoom&) {
+    clear();
+    most_forms_ /= 2;  // so that recording in vain comes to an end
+    log::warning(
+        "the GPU has no room for another CUDA graph, so at most {} are kept from now on; a lower "
+        "--gpu-memory-utilization leaves room",
+        most_forms_);
+    return false;
+  }
+}
+
+void GraphCache::run(const Batch& batch, int place) {
+  if (try_as_graph(batch, place)) return;
   for (std::size_t i = 0; i < batch.size(); ++i) gpu_.launch(batch[i]);
+}
+
+void GraphCache::clear() {
+  by_key_.clear();
+  forms_.clear();
 }
 
 }  // namespace outrider::cuda

@@ -10,16 +10,19 @@
 namespace outrider::cuda {
 
 // Runs batches, as graphs once their form has come up often enough to repay recording one.
+// Graphs lie outside the budget of memory, so they give way when the GPU runs out.
 class GraphCache {
  public:
   static constexpr int kRunsBeforeRecording = 2;
   static constexpr std::size_t kMostForms = 1024;
 
-  GraphCache(Gpu& gpu, bool enabled) : gpu_(gpu), enabled_(enabled) {}
+  GraphCache(Gpu& gpu, bool enabled) : gpu_(gpu), most_forms_(enabled ? kMostForms : 0) {}
 
   // `place` tells apart batches of one form that recur with their own parameters, such as two runs
   // of layers in a step.
   void run(const Batch& batch, int place);
+
+  void clear();
 
  private:
   struct Form {
@@ -31,9 +34,10 @@ class GraphCache {
 
   Form& find(std::uint64_t key);
   void replay(Form& form, const Batch& batch);
+  bool try_as_graph(const Batch& batch, int place);
 
   Gpu& gpu_;
-  bool enabled_;
+  std::size_t most_forms_;
   std::list<Form> forms_;  // the latest first
   std::unordered_map<std::uint64_t, std::list<Form>::iterator> by_key_;
 };

@@ -6,10 +6,17 @@
 
 #include "backend/cuda/cuda_backend.h"
 #include "backend/cuda/device.h"
+#include "base/error.h"
 
 // All that is used of the CUDA runtime, with find_gpus(). runtime/ forwards each call to it, and
 // the tests' emulator implements them too. Failures are Errors.
 namespace outrider::cuda {
+
+// CUDA had no memory for something of its own. The call did nothing, and the GPU is still sound.
+class NoRoom : public Error {
+ public:
+  using Error::Error;
+};
 
 struct Launch {
   const KernelInfo* kernel;
@@ -51,6 +58,7 @@ class Gpu {
 };
 
 // A chain of launches, recorded once. Replays under way are not affected by a patch or by its end.
+// It takes some of the GPU's memory, so any call may throw NoRoom.
 class Graph {
  public:
   Graph(Gpu& gpu, std::span<const Launch> launches);

@@ -12,7 +12,10 @@ namespace {
 void check(cudaError_t status, std::string_view doing) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // or a later call would report it again
-  fail("CUDA failed to {}: {} ({})", doing, cudaGetErrorString(status), cudaGetErrorName(status));
+  const std::string message = fmt::format("CUDA failed to {}: {} ({})", doing,
+                                          cudaGetErrorString(status), cudaGetErrorName(status));
+  if (status == cudaErrorMemoryAllocation) throw cuda::NoRoom(message);
+  throw Error(message);
 }
 
 void check_kernel(cudaError_t status, const cuda::KernelInfo& kernel) {

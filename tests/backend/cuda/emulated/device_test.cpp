@@ -167,6 +167,37 @@ TEST(CudaMemory, CanBeFilledAndRunningOutIsAnError) {
   EXPECT_NE(device.allocate(9 << 20), nullptr);
 }
 
+// The graphs of a relay of 200 copies take 2 of its 4 MiB.
+class SmallGpu : private Setting, public CudaDevice {
+ protected:
+  SmallGpu() : Setting("OUTRIDER_EMULATED_MEBIBYTES", "4") {}
+
+  void record_graphs() {
+    for (int step = 0; step <= cuda::GraphCache::kRunsBeforeRecording; ++step)
+      relay(step, 200, 300);
+    ASSERT_EQ(counts().live_graphs, 4);
+  }
+};
+
+TEST_F(SmallGpu, GraphsGiveWayToBuffers) {
+  record_graphs();
+  EXPECT_NO_THROW(device_.allocate(2 << 20));
+}
+
+TEST_F(SmallGpu, GraphsGiveWayToStaging) {
+  record_graphs();
+  const std::vector<char> list(2 << 20);
+  EXPECT_NO_THROW(device_.stage(std::span(list)));
+}
+
+TEST_F(SmallGpu, StepsGoOnWithoutRoomForTheirGraphs) {
+  const Buffer most = device_.allocate(3 << 20);
+  for (int step = 0; step < 30; ++step) ASSERT_EQ(relay(step, 200, 300), step);
+  const auto before = counts();
+  for (int step = 0; step < 4; ++step) relay(step, 200, 300);
+  EXPECT_EQ(counts().graphs, before.graphs) << "it still records in vain";
+}
+
 TEST(CudaSwitches, EachLeavesTheResultsAlone) {
   const Setting off("OUTRIDER_CUDA_DISABLE", "graphs, overlap,pool,queue");
   const auto before = counts();

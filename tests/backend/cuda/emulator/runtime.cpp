@@ -19,9 +19,12 @@ namespace {
 
 using emulator::fault;
 
+constexpr std::size_t kNodeBytes = 10 << 10;  // of a graph; the estimate of NVIDIA's CUDASTF
+
 struct Machine {
   std::mutex mutex;  // all GPUs share one processor and one memory
   emulator::DeviceMemory memory;
+  std::size_t graph_bytes = 0;
   emulator::Counts counts;
 };
 
@@ -150,7 +153,9 @@ Gpu::~Gpu() = default;
 CUstream_st* Gpu::stream() { return state_.get(); }
 
 std::size_t Gpu::free_bytes() {
-  return info_.memory_bytes - std::min(info_.memory_bytes, Locked()->memory.used_bytes());
+  const Locked machine;
+  const std::size_t used = machine->memory.used_bytes() + machine->graph_bytes;
+  return info_.memory_bytes - std::min(info_.memory_bytes, used);
 }
 
 std::byte* Gpu::try_allocate(std::size_t bytes) {
@@ -198,13 +203,19 @@ struct Graph::State {
 
 Graph::Graph(Gpu& gpu, std::span<const Launch> launches)
     : gpu_(gpu), state_(std::make_unique<State>()) {
+  if (launches.size() * kNodeBytes > gpu.free_bytes()) fail<NoRoom>("CUDA failed to make a graph");
   for (const Launch& launch : launches) state_->nodes.emplace_back(launch);
   const Locked machine;
+  machine->graph_bytes += launches.size() * kNodeBytes;
   ++machine->counts.graphs;
   ++machine->counts.live_graphs;
 }
 
-Graph::~Graph() { --Locked()->counts.live_graphs; }
+Graph::~Graph() {
+  const Locked machine;
+  machine->graph_bytes -= state_->nodes.size() * kNodeBytes;
+  --machine->counts.live_graphs;
+}
 
 void Graph::patch(std::size_t index, const Launch& launch) {
   ++Locked()->counts.patches;
