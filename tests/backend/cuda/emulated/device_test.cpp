@@ -10,6 +10,7 @@
 #include "backend/cuda/host/graph_cache.h"
 #include "backend/cuda/host/options.h"
 #include "backend/cuda/self_test/self_test.h"
+#include "backend/fixtures/layers.h"
 #include "backend/fixtures/table.h"
 #include "support/errors.h"
 
@@ -205,6 +206,24 @@ TEST(CudaSwitches, EachLeavesTheResultsAlone) {
   EXPECT_EQ(counts().graphs, before.graphs);
   const Setting unknown("OUTRIDER_CUDA_DISABLE", "graph");
   EXPECT_TRUE(has(error_of([] { make_cuda_backend({}); }), "'graph' is unknown"));
+}
+
+// An H100 or a B200 has room for tiles of more queries than the other tests' GPU.
+TEST(CudaAttention, MoreSharedMemoryChangesNoBit) {
+  const Setting few("OUTRIDER_EMULATED_SMS", "1");
+  for (const auto& [layer, piece] : std::initializer_list<std::pair<Layer, Piece>>{
+           {attention_layer({DType::kBF16, 1, 128, 128}, {.heads = 4}, 0), {0, 0, 66, {-1, -1, 1}}},
+           {attention_layer({DType::kBF16, 1, 256, 256}, {.heads = 8}, 0), {0, 0, 34, {-1, -1, 1}}},
+           {attention_layer({DType::kBF16, 1, 576, 0}, {.heads = 32, .latent_width = 512}, 0),
+            {0, 0, 2, {-1, -1}}}}) {
+    const auto answers = [&](const char* shared_kib) {
+      const Setting room("OUTRIDER_EMULATED_SHARED_KIB", shared_kib);
+      Stage stage(make_cuda_backend({.self_test = false}), layer.state);
+      const Table inputs = Random(1).table(piece.rows(), layer.input_width);
+      return layer.run(stage, stage.step({piece}), stage.put(inputs));
+    };
+    EXPECT_TRUE(has_same_bits(answers("227"), answers("99"))) << layer.name;
+  }
 }
 
 TEST(CudaSelfTest, LaunchesEveryKernelAndPatchesAGraph) {

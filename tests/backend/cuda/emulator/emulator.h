@@ -8,6 +8,7 @@
 //   OUTRIDER_EMULATED_GPUS        how many there are (1)
 //   OUTRIDER_EMULATED_SMS         multiprocessors in each (4)
 //   OUTRIDER_EMULATED_CAPABILITY  (120)
+//   OUTRIDER_EMULATED_SHARED_KIB  of shared memory for one block (99)
 //   OUTRIDER_EMULATED_MEBIBYTES   of memory (8192)
 //   OUTRIDER_EMULATED_UNIFIED     1 if that memory is the host's (0)
 //   OUTRIDER_EMULATED_BACKWARDS   1 or 0 fixes the order of blocks and threads, which else varies

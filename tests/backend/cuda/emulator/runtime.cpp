@@ -55,7 +55,7 @@ GpuInfo describe() {
   return {"emulated GPU",
           setting("CAPABILITY", 120),
           setting("SMS", 4),
-          cuda::kMaxSharedBytes,
+          static_cast<std::uint64_t>(setting("SHARED_KIB", cuda::kMaxSharedBytes >> 10)) << 10,
           static_cast<std::uint64_t>(setting("MEBIBYTES", 8192)) << 20,
           setting("UNIFIED", 0) != 0};
 }
@@ -86,6 +86,7 @@ struct CUstream_st {
 
   std::vector<std::function<void(outrider::emulator::DeviceMemory&)>> work;
   std::set<const outrider::cuda::KernelInfo*> prepared;
+  std::size_t shared_bytes = outrider::describe().shared_bytes;
   int backwards = outrider::setting("BACKWARDS", -1);
   std::string broken_kernel = outrider::text_setting("FAULT");
   std::uint64_t launches = 0;
@@ -94,8 +95,7 @@ struct CUstream_st {
 void CUstream_st::add(const outrider::cuda::Launch& launch) {
   using namespace outrider;
   const auto [x, y, z] = launch.grid;
-  const std::size_t most_shared =
-      prepared.contains(launch.kernel) ? cuda::kMaxSharedBytes : 48 << 10;
+  const std::size_t most_shared = prepared.contains(launch.kernel) ? shared_bytes : 48 << 10;
   if (x < 1 || y < 1 || z < 1 || y > cuda::kMaxGridYZ || z > cuda::kMaxGridYZ ||
       launch.shared_bytes > most_shared) {
     fault(fmt::format("an invalid launch of the kernel {}", launch.kernel->name));
