@@ -55,10 +55,6 @@ template <class T>
 OUTRIDER_DEVICE T shuffle_up(T value, int lanes) {
   return __shfl_up_sync(kAllLanes, value, lanes);
 }
-template <class T>
-OUTRIDER_DEVICE T shuffle_down(T value, int lanes) {
-  return __shfl_down_sync(kAllLanes, value, lanes);
-}
 OUTRIDER_DEVICE std::uint32_t ballot(bool vote) { return __ballot_sync(kAllLanes, vote); }
 
 // For int, unsigned and unsigned long long, shared or global. They return the old value. There is
@@ -71,10 +67,6 @@ OUTRIDER_DEVICE T atomic_add(T* at, T value) {
 template <class T>
 OUTRIDER_DEVICE T atomic_max(T* at, T value) {
   return atomicMax(at, value);
-}
-template <class T>
-OUTRIDER_DEVICE T atomic_min(T* at, T value) {
-  return atomicMin(at, value);
 }
 template <class T>
 OUTRIDER_DEVICE T atomic_or(T* at, T value) {
@@ -92,7 +84,6 @@ OUTRIDER_DEVICE int arrive(int* counter) {
   return earlier + 1;
 }
 
-OUTRIDER_DEVICE int count_ones(std::uint32_t bits) { return __popc(bits); }
 OUTRIDER_DEVICE int leading_zeros(std::uint32_t bits) { return __clz(static_cast<int>(bits)); }
 // Byte i of the result is byte n of (high:low), where n is nibble i of `selector` and below 8.
 OUTRIDER_DEVICE std::uint32_t permute_bytes(std::uint32_t low, std::uint32_t high,
@@ -133,18 +124,11 @@ OUTRIDER_DEVICE std::uint32_t shared_address(const void* at) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(at));
 }
 
-// Loads 2 or 4 matrices M of [8, 8] 16-bit values. Lane 8i + r names row r of matrix i: 16 aligned
-// bytes of shared memory. Every lane must name a valid row, even if only two matrices are loaded.
-// out[i] = M[g, t..t+1], or M[t..t+1, g] if transposed.
+// Loads four matrices M of [8, 8] 16-bit values. Lane 8i + r names row r of matrix i: 16 aligned
+// bytes of shared memory. out[i] = M[g, t..t+1], or M[t..t+1, g] if transposed.
 OUTRIDER_DEVICE void load_matrices(std::uint32_t (&out)[4], const void* row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3])
-               : "r"(shared_address(row))
-               : "memory");
-}
-OUTRIDER_DEVICE void load_matrices(std::uint32_t (&out)[2], const void* row) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
-               : "=r"(out[0]), "=r"(out[1])
                : "r"(shared_address(row))
                : "memory");
 }
@@ -154,18 +138,11 @@ OUTRIDER_DEVICE void load_matrices_transposed(std::uint32_t (&out)[4], const voi
                : "r"(shared_address(row))
                : "memory");
 }
-OUTRIDER_DEVICE void load_matrices_transposed(std::uint32_t (&out)[2], const void* row) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
-               : "=r"(out[0]), "=r"(out[1])
-               : "r"(shared_address(row))
-               : "memory");
-}
 
-// Starts to copy 16 aligned bytes from global to shared memory, or, unless `valid`, to write zeros
-// without reading. `from` must be an aligned address in the device's memory even then.
-OUTRIDER_DEVICE void copy_async(void* to_shared, const void* from, bool valid = true) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to_shared)),
-               "l"(__cvta_generic_to_global(from)), "r"(valid ? 16 : 0)
+// Starts to copy 16 aligned bytes from global to shared memory.
+OUTRIDER_DEVICE void copy_async(void* to_shared, const void* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to_shared)),
+               "l"(__cvta_generic_to_global(from))
                : "memory");
 }
 // Closes a group of this thread's copies. An empty group counts.

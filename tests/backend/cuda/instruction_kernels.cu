@@ -20,7 +20,11 @@ struct TileProduct {
     std::uint16_t* staged = shared_as<std::uint16_t>();
     copy_async(staged + 8 * lane, a + 8 * lane);
     commit_copies();
-    copy_async(staged + 256 + 8 * lane, b + 8 * (lane % 16), lane < 16);
+    if (lane < 16) {
+      copy_async(staged + 256 + 8 * lane, b + 8 * lane);
+    } else {
+      for (int i = 0; i < 8; ++i) staged[256 + 8 * lane + i] = 0;
+    }
     commit_copies();
     wait_for_copies<1>();
     sync_warp();
@@ -48,7 +52,6 @@ struct Exchange {
     out[self] = {shuffle(self, 5),
                  shuffle_xor(self, 9),
                  shuffle_up(self, 3),
-                 shuffle_down(self, 3),
                  ballot(self % 3 == 0),
                  permute_bytes(0x33221100, 0x77665544, 0x5073),
                  pack_bf16(1 + 0x1p-8F, -1 - 0x3p-8F),

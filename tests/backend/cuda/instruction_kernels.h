@@ -14,7 +14,6 @@ struct Exchanged {
   int from_lane_5;
   int from_xor_9;
   int from_3_below;
-  int from_3_above;
   std::uint32_t multiples_of_3;
   std::uint32_t permuted;
   std::uint32_t rounded_ties;

@@ -59,7 +59,6 @@ TEST(Instructions, LanesExchangeValuesAndRound) {
     EXPECT_EQ(all[self].from_lane_5, self - lane + 5);
     EXPECT_EQ(all[self].from_xor_9, self ^ 9);
     EXPECT_EQ(all[self].from_3_below, lane < 3 ? self : self - 3);
-    EXPECT_EQ(all[self].from_3_above, lane > 28 ? self : self + 3);
     EXPECT_EQ(all[self].multiples_of_3, self < 32 ? 0x49249249 : 0x92492492);
   }
   EXPECT_EQ(all[0].permuted, 0x55007733);

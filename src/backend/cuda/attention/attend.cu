@@ -12,13 +12,13 @@ namespace {
 template <FormName kFormName>
 struct Attend {
   static constexpr const char* kName = "attend";
-  static constexpr int kThreads = Tile<kFormName>::kThreads;
+  static constexpr int kThreads = AttentionTile<kFormName>::kThreads;
   static constexpr int kBlocksPerSm = kFormName == FormName::kNarrow ? 2 : 1;
-  using Order = typename Tile<kFormName>::Order;
+  using Order = typename AttentionTile<kFormName>::Order;
   AttentionCall call;
 
   OUTRIDER_DEVICE void run() const {
-    const Tile<kFormName> tile(call);
+    const AttentionTile<kFormName> tile(call);
     if (tile.rows() <= 0) return;
     const Order order = tile.order();
     const Visit first = order.start(block_z());
@@ -37,7 +37,7 @@ struct Attend {
   }
 
   // While one block is multiplied, the next is copied and the one after it is looked up.
-  OUTRIDER_DEVICE void visit_blocks(const Tile<kFormName>& tile, const Order& order,
+  OUTRIDER_DEVICE void visit_blocks(const AttentionTile<kFormName>& tile, const Order& order,
                                     Visit visit) const {
     Visit next = order.after(visit);
     const auto* first_entry = tile.find_entry(order, visit);
@@ -74,7 +74,7 @@ struct Attend {
   }
 
   // A thread folds four columns of one query.
-  OUTRIDER_DEVICE void fold_partials(const Tile<kFormName>& tile) const {
+  OUTRIDER_DEVICE void fold_partials(const AttentionTile<kFormName>& tile) const {
     constexpr int kAtOnce = 16;  // splits whose reads are in flight together
     using Quad = Packet<float, 4>;
     const AttentionGeometry& geometry = call.geometry;

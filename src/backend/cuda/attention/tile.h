@@ -31,7 +31,7 @@ struct Query {
 
 // A thread block's share of a call, and its shared memory.
 template <FormName kFormName>
-class Tile {
+class AttentionTile {
  public:
   static constexpr int kKeys = form_named(kFormName).block_keys;
   static constexpr int kThreads = form_named(kFormName).warps * kWarpSize;
@@ -39,7 +39,7 @@ class Tile {
   using Order = Walk<kKeys, form_named(kFormName).run_blocks>;
 
   // Later rows see more keys, so they start first.
-  OUTRIDER_DEVICE explicit Tile(const AttentionCall& call) : call_(call) {
+  OUTRIDER_DEVICE explicit AttentionTile(const AttentionCall& call) : call_(call) {
     const AttentionLaunch& launch = call.launch;
     const int index = grid_x() - 1 - block_x();
     const TileRows found = find_rows(call.step, launch, index / launch.head_parts);

@@ -8,10 +8,10 @@ namespace outrider::cuda {
 template <FormName kFormName>
 class TileWarp {
  public:
-  using Element = typename Tile<kFormName>::Element;
-  using Order = typename Tile<kFormName>::Order;
+  using Element = typename AttentionTile<kFormName>::Element;
+  using Order = typename AttentionTile<kFormName>::Order;
 
-  OUTRIDER_DEVICE TileWarp(const AttentionCall& call, const Tile<kFormName>& tile)
+  OUTRIDER_DEVICE TileWarp(const AttentionCall& call, const AttentionTile<kFormName>& tile)
       : call_(call),
         tile_(tile),
         first_query_(warp_index() / call.geometry.slices * kWarpQueries),
@@ -118,7 +118,7 @@ class TileWarp {
   }
 
  private:
-  static constexpr int kKeys = Tile<kFormName>::kKeys;
+  static constexpr int kKeys = AttentionTile<kFormName>::kKeys;
   static constexpr int kColumns = form_named(kFormName).warp_columns;
   static constexpr bool kFoldsInRegisters = form_named(kFormName).folds_in_registers;
   using Running = RunningSoftmax<Element, kKeys, kColumns>;
@@ -164,7 +164,7 @@ class TileWarp {
   }
 
   const AttentionCall& call_;
-  const Tile<kFormName>& tile_;
+  const AttentionTile<kFormName>& tile_;
   int first_query_;
   int first_column_;
   int rows_[2];

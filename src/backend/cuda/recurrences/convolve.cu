@@ -1,5 +1,6 @@
 #include "backend/cuda/backend.h"
 #include "backend/cuda/recurrences/path.h"
+#include "backend/cuda/rowwise/activations.h"
 
 namespace outrider::cuda {
 namespace {
@@ -53,7 +54,7 @@ struct Convolve {
       sync_block();
 #pragma unroll
       for (int i = 0; i < kWarpRows; ++i) {
-        if (is_row(i)) row_of(out, last - i * kWarps)[channel] = sums[i] / (1 + expf(-sums[i]));
+        if (is_row(i)) row_of(out, last - i * kWarps)[channel] = silu(sums[i]);
       }
     }
     if (sequence.certain_rows == 0) return;

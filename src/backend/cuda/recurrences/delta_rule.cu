@@ -9,6 +9,7 @@
 #include "backend/cuda/backend.h"
 #include "backend/cuda/recurrences/path.h"
 #include "backend/cuda/refusals.h"
+#include "backend/cuda/rowwise/activations.h"
 
 namespace outrider::cuda {
 namespace {
@@ -207,7 +208,6 @@ struct DeltaSteps {
     }
   }
 
-  OUTRIDER_DEVICE static float sigmoid(float x) { return 1 / (1 + expf(-x)); }
   OUTRIDER_DEVICE bool has_channel(int i) const { return i * kLanes < rule.key_width - lane(); }
 
   OUTRIDER_DEVICE void load(Vector& to, const float* from) const {

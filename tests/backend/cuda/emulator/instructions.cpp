@@ -54,10 +54,10 @@ void multiply_fragments(Thread* lanes) {
 constexpr Meeting kMma{"mma", multiply_fragments};
 
 // "Warp-level matrix load instruction: ldmatrix".
-template <int kCount, bool kTransposed>
+template <bool kTransposed>
 void share_rows(Thread* lanes) {
   for (int lane = 0; lane < kLanes; ++lane) {
-    for (int matrix = 0; matrix < kCount; ++matrix) {
+    for (int matrix = 0; matrix < 4; ++matrix) {
       const Thread* rows = lanes + 8 * matrix;
       const auto value = [&](int row, int column) {
         return rows[row].row[column / 2] >> column % 2 * 16 & 0xffff;
@@ -68,15 +68,22 @@ void share_rows(Thread* lanes) {
     }
   }
 }
-constexpr Meeting kMatrixLoads[2][2] = {
-    {{"ldmatrix.x2", share_rows<2, false>}, {"ldmatrix.x2.trans", share_rows<2, true>}},
-    {{"ldmatrix.x4", share_rows<4, false>}, {"ldmatrix.x4.trans", share_rows<4, true>}}};
+constexpr Meeting kMatrixLoad{"ldmatrix", share_rows<false>};
+constexpr Meeting kTransposedMatrixLoad{"ldmatrix.trans", share_rows<true>};
 
 void check_line(const void* at, const Region& region, const char* what) {
   if (reinterpret_cast<std::uintptr_t>(at) % 16 != 0 || !region.holds(at) ||
       !region.holds(static_cast<const std::byte*>(at) + 15)) {
     fault(what);
   }
+}
+
+void offer_row(const Meeting& load, std::uint32_t* out, const void* row) {
+  check_line(row, running.shared, "ldmatrix of a row that is misaligned or outside shared memory");
+  Thread& self = *running.thread;
+  __builtin_memcpy(self.row.data(), row, 16);
+  self.result = out;
+  meet(load);
 }
 
 std::uint32_t to_bf16(float value) { return std::isnan(value) ? 0x7fff : float_to_bf16(value); }
@@ -103,14 +110,6 @@ std::uint64_t shuffle_bits(std::uint64_t bits, int from_lane) {
   self.source_lane = from_lane;
   meet(kShuffle);
   return self.received;
-}
-
-void load_matrices(std::uint32_t* out, int count, bool transposed, const void* row) {
-  check_line(row, running.shared, "ldmatrix of a row that is misaligned or outside shared memory");
-  Thread& self = *running.thread;
-  __builtin_memcpy(self.row.data(), row, 16);
-  self.result = out;
-  meet(kMatrixLoads[count / 4][transposed]);
 }
 
 void wait_for_copies(int pending) {
@@ -165,6 +164,14 @@ void mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&
   meet(emulator::kMma);
 }
 
+void load_matrices(std::uint32_t (&out)[4], const void* row) {
+  emulator::offer_row(emulator::kMatrixLoad, out, row);
+}
+
+void load_matrices_transposed(std::uint32_t (&out)[4], const void* row) {
+  emulator::offer_row(emulator::kTransposedMatrixLoad, out, row);
+}
+
 void prefetch(const void* from, int bytes) {
   for (const int offset : {0, bytes - 16}) {
     const std::byte* const line = static_cast<const std::byte*>(from) + offset;
@@ -175,20 +182,18 @@ void prefetch(const void* from, int bytes) {
 }
 
 // The bytes may land at any time until they are waited for, so the target is NaN until then.
-void copy_async(void* to_shared, const void* from, bool valid) {
+void copy_async(void* to_shared, const void* from) {
   emulator::check_line(to_shared, running.shared,
                        "cp.async to bytes that are misaligned or outside shared memory");
   emulator::check_line(from, running.global,
                        "cp.async from bytes that are misaligned or outside the device's memory");
+  // Allocations start aligned, so the last byte speaks for the line.
+  if (emulator::is_poisoned(static_cast<const std::byte*>(from) + 15)) {
+    emulator::fault("cp.async from outside any allocation");
+  }
   Thread& self = *running.thread;
   emulator::PendingCopy copy{to_shared, {}, self.groups};
-  if (valid) {
-    // Allocations start aligned, so the last byte speaks for the line.
-    if (emulator::is_poisoned(static_cast<const std::byte*>(from) + 15)) {
-      emulator::fault("cp.async from outside any allocation");
-    }
-    __builtin_memcpy(copy.bytes.data(), from, 16);
-  }
+  __builtin_memcpy(copy.bytes.data(), from, 16);
   self.copies.push_back(copy);
   __builtin_memset(to_shared, 0xff, 16);
 }

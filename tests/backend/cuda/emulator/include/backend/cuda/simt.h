@@ -43,14 +43,11 @@ template <class Parameters, void (*kFunction)(Parameters)>
 inline const void* const kHandle = enrol(enter<Parameters, kFunction>, signature_of<Parameters>());
 
 std::uint64_t shuffle_bits(std::uint64_t bits, int from_lane);
-void load_matrices(std::uint32_t* out, int count, bool transposed, const void* row);
 void wait_for_copies(int pending);
 
 }  // namespace outrider::emulator
 
 namespace outrider::cuda {
-
-constexpr unsigned kAllLanes = 0xffffffff;
 
 [[gnu::const]] int thread_index();
 [[gnu::const]] int block_x();
@@ -80,11 +77,6 @@ T shuffle_up(T value, int lanes) {
   const int lane = thread_index() % 32;
   return shuffle(value, lane >= lanes ? lane - lanes : lane);
 }
-template <class T>
-T shuffle_down(T value, int lanes) {
-  const int lane = thread_index() % 32;
-  return shuffle(value, lane + lanes < 32 ? lane + lanes : lane);
-}
 std::uint32_t ballot(bool vote);
 
 // Threads take turns only at warp operations and barriers, so plain updates are atomic.
@@ -105,17 +97,12 @@ T atomic_max(T* at, T value) {
   return replace(at, *at > value ? *at : value);
 }
 template <class T>
-T atomic_min(T* at, T value) {
-  return replace(at, *at < value ? *at : value);
-}
-template <class T>
 T atomic_or(T* at, T value) {
   return replace<T>(at, *at | value);
 }
 
 inline int arrive(int* counter) { return atomic_add(counter, 1) + 1; }
 
-inline int count_ones(std::uint32_t bits) { return std::popcount(bits); }
 inline int leading_zeros(std::uint32_t bits) { return std::countl_zero(bits); }
 inline std::uint32_t permute_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t selector) {
   const std::uint64_t bytes = std::uint64_t{high} << 32 | low;
@@ -130,18 +117,10 @@ inline float float_of_bits(std::uint32_t bits) { return std::bit_cast<float>(bit
 
 void mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]);
 
-template <int kCount>
-  requires(kCount == 2 || kCount == 4)
-void load_matrices(std::uint32_t (&out)[kCount], const void* row) {
-  emulator::load_matrices(out, kCount, false, row);
-}
-template <int kCount>
-  requires(kCount == 2 || kCount == 4)
-void load_matrices_transposed(std::uint32_t (&out)[kCount], const void* row) {
-  emulator::load_matrices(out, kCount, true, row);
-}
+void load_matrices(std::uint32_t (&out)[4], const void* row);
+void load_matrices_transposed(std::uint32_t (&out)[4], const void* row);
 
-void copy_async(void* to_shared, const void* from, bool valid = true);
+void copy_async(void* to_shared, const void* from);
 void commit_copies();
 template <int kPending>
 void wait_for_copies() {
