@@ -74,10 +74,6 @@ std::uint16_t _mm512_movepi32_mask(const __m512i& value) {
   return mask;
 }
 
-__m512i _mm512_cvtepu16_epi32(const __m256i& value) {
-  return tabulate<__m512i, std::int32_t>([&](int i) { return element<std::uint16_t>(value, i); });
-}
-
 __m512 _mm512_cvtph_ps(const __m256i& value) {
   return tabulate<__m512, float>(
       [&](int i) { return f16_to_float(element<std::uint16_t>(value, i)); });

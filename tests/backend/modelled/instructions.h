@@ -16,7 +16,6 @@ __m512 _mm512_maskz_loadu_ps(std::uint16_t mask, const float* from);
 void _mm512_mask_storeu_ps(float* to, std::uint16_t mask, const __m512& value);
 __m512 _mm512_fmadd_ps(const __m512& a, const __m512& b, const __m512& c);
 std::uint16_t _mm512_movepi32_mask(const __m512i& value);
-__m512i _mm512_cvtepu16_epi32(const __m256i& value);
 __m512 _mm512_cvtph_ps(const __m256i& value);
 
 __m512i _mm512_shuffle_epi8(const __m512i& table, const __m512i& indices);

@@ -32,11 +32,11 @@ OUTRIDER_INLINE Floats from_f16(Halves codes) {
 #elif defined(OUTRIDER_NEON)
   return vcvt_f32_f16(as<float16x4_t>(codes));
 #else
-  const Words bits = widen(codes);
+  const Words bits = __builtin_convertvector(codes, Words);
   const Words magnitude = (bits & 0x7fff) << 13;
   const Words finite = as<Words>(as<Floats>(magnitude) * 0x1p112F);
-  return as<Floats>((magnitude >= 0x0f800000 ? magnitude | 0x7f800000 : finite) | (bits & 0x8000)
-                                                                                      << 16);
+  const Words sign = (bits & 0x8000) << 16;
+  return as<Floats>((magnitude >= 0x0f800000 ? magnitude | 0x7f800000 : finite) | sign);
 #endif
 }
 

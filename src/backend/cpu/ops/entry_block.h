@@ -27,7 +27,6 @@ class HeadEntries {
         bytes_(entry_bytes(cache.shape)),
         offset_(cache.offset + head * kPageTokens * bytes_) {}
 
-  std::size_t bytes() const { return bytes_; }
   std::byte* at(unsigned slot) const {
     return pages_[slot / kPageTokens] + offset_ + slot % kPageTokens * bytes_;
   }
@@ -83,7 +82,7 @@ class Lookahead {
     do {
       OUTRIDER_UNROLL
       for (int line = 0; line < kLines; ++line)
-        __builtin_prefetch(entry + at + line * kCacheLine, 0, 2);
+        __builtin_prefetch(entry + at + line * kCacheLine, 0, kPrefetchIntoL2);
       at += kLines * kCacheLine;
     } while (at < entry_bytes_);
   }

@@ -156,7 +156,7 @@ void advance_band(const DeltaInputs inputs, int key_width, int partial_width, co
     for (int n = 0; n < kVectors; ++n) {
       const int at = i * width + n * kLanes;
       if (n * kVectorBytes % kCacheLine == 0)
-        __builtin_prefetch(from + key_width * width + at, 0, 2);
+        __builtin_prefetch(from + key_width * width + at, 0, kPrefetchIntoL2);
       store_up_to(to + at, mul_add(key, delta[n], kept * load_up_to(from + at, width)), width);
     }
   }

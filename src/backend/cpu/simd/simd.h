@@ -150,26 +150,11 @@ OUTRIDER_INLINE std::uint32_t bits_of(Ints mask) {
 #endif
 }
 
-OUTRIDER_INLINE Words widen(Halves value) {
-#if defined(OUTRIDER_AVX512)
-  return as<Words>(_mm512_cvtepu16_epi32(as<__m256i>(value)));
-#elif defined(OUTRIDER_AVX2)
-  return as<Words>(_mm256_cvtepu16_epi32(as<__m128i>(value)));
-#else
-  return __builtin_convertvector(value, Words);
-#endif
-}
-
 // The BF16 code of each lane, in its low half. Rounds as float_to_bf16 does.
 OUTRIDER_INLINE Words round_to_bf16(Floats value) {
   const auto bits = as<Words>(value);
   const Words nearest = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
   return as<Ints>(bits & 0x7fffffff) > 0x7f800000 ? (bits >> 16) | 0x40 : nearest;
-}
-
-// kLanes BF16 values.
-OUTRIDER_INLINE Floats load_bf16(const void* from) {
-  return as<Floats>(widen(load<Halves>(from)) << 16);
 }
 
 OUTRIDER_INLINE void store_bf16(void* to, Floats value) {
