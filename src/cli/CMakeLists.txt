@@ -3,10 +3,10 @@ find_package(CLI11 REQUIRED)
 outrider_library(cli
   USES backend_cpu backend_cuda compare drafters engine models ranks report request server
   PRIVATE CLI11::CLI11)
-set_source_files_properties(version.cpp PROPERTIES
+set_source_files_properties(flags/version.cpp PROPERTIES
   COMPILE_DEFINITIONS OUTRIDER_VERSION="${PROJECT_VERSION}")
 # Flags are parsed once, and optimising CLI11 would only slow the build.
-set_source_files_properties(argument_parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(flags/argument_parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(outrider main.cpp)
 target_link_libraries(outrider PRIVATE outrider_cli outrider_warnings)

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "cli/command_line.h"
 #include "cli/deployment.h"
+#include "cli/flags/command_line.h"
 #include "request/served_model.h"
 
 namespace outrider {

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "cli/reading_flags.h"
+#include "cli/flags/reading_flags.h"
 #include "cli/registry.h"
 #include "drafters/draft_model.h"
 #include "drafters/mtp/mtp.h"

@@ -1,4 +1,4 @@
-#include "cli/line_reader.h"
+#include "cli/prompts/line_reader.h"
 
 #include <gtest/gtest.h>
 

@@ -6,7 +6,7 @@
 
 #include "base/progress.h"
 #include "base/stopwatch.h"
-#include "cli/running_request.h"
+#include "cli/replies/running_request.h"
 
 namespace outrider {
 namespace {

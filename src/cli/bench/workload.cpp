@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "cli/bench/prompts.h"
-#include "cli/request_body.h"
+#include "cli/prompts/prompt_set.h"
+#include "cli/prompts/request_body.h"
 
 namespace outrider {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/token.h"
-#include "cli/command_line.h"
+#include "cli/flags/command_line.h"
 #include "compare/spool.h"
 #include "request/request.h"
 

@@ -6,10 +6,10 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/progress.h"
-#include "cli/bench/prompts.h"
 #include "cli/bench/workload.h"
-#include "cli/prompt_file.h"
-#include "cli/request_body.h"
+#include "cli/prompts/prompt_file.h"
+#include "cli/prompts/prompt_set.h"
+#include "cli/prompts/request_body.h"
 
 namespace outrider {
 namespace {

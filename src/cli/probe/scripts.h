@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/command_line.h"
+#include "cli/flags/command_line.h"
 #include "engine/script.h"
 
 namespace outrider {

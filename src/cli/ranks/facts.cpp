@@ -11,8 +11,8 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "checkpoint/storage/file.h"
+#include "cli/flags/reading_flags.h"
 #include "cli/ranks/team.h"
-#include "cli/reading_flags.h"
 #include "ops/noise.h"
 
 namespace outrider {

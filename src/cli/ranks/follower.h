@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 #include "cli/deployment.h"
 
 // The life of every rank but the first, whatever the command: load a share, and follow.

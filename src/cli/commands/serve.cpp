@@ -1,0 +1,16 @@
+#include "cli/checked_model.h"
+#include "cli/commands/commands.h"
+#include "server/server.h"
+
+namespace outrider {
+
+ExitStatus run_serve(const CommandLine& line) {
+  CheckedModel model(line);
+  const ServedModel& served = model.require_sound();
+  check_address(line.server);
+  model.load();
+  run_server(*model.deployment().make_engine(), served, line.server);
+  return ExitStatus::kDone;
+}
+
+}  // namespace outrider

@@ -1,0 +1,275 @@
+#include "cli/flags/command_line.h"
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/error.h"
+#include "cli/flags/argument_parser.h"
+#include "cli/flags/compare_flags.h"
+#include "cli/flags/engine_flags.h"
+#include "cli/flags/values.h"
+#include "cli/flags/version.h"
+#include "cli/flags/vllm_arguments.h"
+
+namespace outrider {
+namespace {
+
+using Text = const std::string&;
+
+constexpr double kDay = 86400;
+constexpr int kMaxBenchPrompts = 1 << 16;
+
+void declare_json(const FlagGroup& flags, CommandLine& line) {
+  flags.toggle("--json", "Write the result as JSON", line.json);
+}
+
+void declare_input(const FlagGroup& flags, CommandLine& line) {
+  flags.value("--input", "FILE",
+              "Prompts: OpenAI requests as JSON lines, turns, ShareGPT, a JSON array or plain "
+              "text; - is standard input",
+              [&](Text path) {
+                if (path.empty()) fail<UsageError>("the file's name is empty");
+                line.input = path;
+              });
+}
+
+void declare_report(const FlagGroup& flags, CommandLine& line) {
+  flags.value("--report", "FILE.html", "Also write one self-contained page, with plots",
+              [&](Text path) {
+                if (path.empty()) fail<UsageError>("the file's name is empty");
+                line.report = path;
+              });
+}
+
+void declare_request(const FlagGroup& flags, RequestFlags& request) {
+  flags.value("--temperature", "T", "0 is greedy",
+              [&](Text t) { request.temperature = read_number(t, 0, 2); });
+  flags.value("--top-p", "P", "Sample among the likeliest tokens that add up to P",
+              [&](Text p) { request.top_p = read_number(p, 1e-6, 1); });
+  flags.value("--top-k", "N", "Sample among the N likeliest tokens",
+              [&](Text n) { request.top_k = read_count(n, 0); });
+  flags.value("--seed", "N", "One seed gives one answer, whatever the drafter",
+              [&](Text n) { request.seed = read_integer(n); });
+  flags.value("--max-tokens", "N", "The longest answer",
+              [&](Text n) { request.max_tokens = read_count(n); });
+  flags.value("--system", "TEXT", "A system message", [&](Text text) { request.system = text; });
+}
+
+void declare_generate(const FlagGroup& flags, CommandLine& line) {
+  flags.positional("PROMPT", "One turn of a chat. By default it is read from standard input",
+                   [&](Text prompt) { line.generate.prompt = prompt; });
+  declare_input(flags, line);
+  declare_json(flags, line);
+  flags.toggle("--trace", "With --json: list every round's draft", line.generate.trace);
+  flags.toggle("--raw", "Continue the prompt as it is, with no chat template", line.generate.raw);
+  declare_request(flags.under("Sampling (with --input, for requests that do not say)"),
+                  line.request);
+}
+
+void declare_probe(const FlagGroup& flags, CommandLine& line) {
+  flags.toggle("--probe",
+               "Load the pair, measure acceptance, and look for a better reading of the drafter's "
+               "config",
+               line.probe);
+  declare_input(flags, line);
+  flags.value("--max-tokens", "N", "The longest answer (48)",
+              [&](Text n) { line.request.max_tokens = read_count(n); });
+}
+
+void declare_server(const FlagGroup& flags, ServerOptions& server) {
+  flags.value("--host", "HOST", "The address to listen on (127.0.0.1)",
+              [&](Text host) { server.host = host; });
+  flags.value("--port", "N", "The port (8000); 0 takes any free one",
+              [&](Text n) { server.port = read_count(n, 0, 65535); });
+  flags.values("--served-model-name", "NAME...", "What requests call the model",
+               [&](Text name) { server.model_names.push_back(name); });
+  flags.values("--api-key", "KEY...", "Demand one of these keys. By default: VLLM_API_KEY, if set",
+               [&](Text key) {
+                 if (key.empty()) fail<UsageError>("the key is empty");
+                 server.api_keys.push_back(key);
+               });
+  flags.value("--allowed-origins", "JSON", "The web origins that may call the server, as a list",
+              [&](Text list) { server.allowed_origins = read_strings(list); });
+  flags.value("--per-request-spec-decode-metrics", "none|summary|detailed",
+              "What each reply says about its speculation (summary)", [&](Text name) {
+                server.speculation_detail = read_choice<SpeculationDetail>(
+                    name, {{"none", SpeculationDetail::kNone},
+                           {"summary", SpeculationDetail::kSummary},
+                           {"detailed", SpeculationDetail::kDetailed}});
+              });
+  flags.toggle("--enable-prompt-tokens-details,!--no-enable-prompt-tokens-details",
+               "Report cached tokens in usage (on by default)", server.report_cached_tokens);
+  flags.value("--log-interval", "SECONDS", "Between lines of statistics; 0 for none",
+              [&](Text s) { server.log_seconds = read_number(s, 0, kDay); });
+  flags.value("--keep-alive-interval", "SECONDS", "The longest silence in a stream",
+              [&](Text s) { server.keep_alive_seconds = read_number(s, 0.001, kDay); });
+
+  ServerLimits& limits = server.limits;
+  flags.value("--max-body-size", "BYTES", "A larger request gets 413",
+              [&](Text n) { limits.max_body_bytes = read_count(n); });
+  flags.value("--max-queued-seqs", "N", "A request past this many unfinished sequences gets 503",
+              [&](Text n) { limits.max_queued_sequences = read_count(n); });
+  flags.value("--idle-timeout", "SECONDS", "Drop a client that sends or reads nothing for so long",
+              [&](Text s) { limits.idle_seconds = read_number(s, 0.001, kDay); });
+  flags.value("--shutdown-timeout", "SECONDS", "Left to running requests after SIGTERM",
+              [&](Text s) { limits.drain_seconds = read_number(s, 0, kDay); });
+}
+
+BenchParts read_parts(Text list) {
+  BenchParts parts{false, false, false, false, false};
+  for (const std::string& name : read_strings(list)) {
+    *read_choice<bool*>(name, {{"plain", &parts.plain},
+                               {"speculative", &parts.speculative},
+                               {"prefill", &parts.prefill},
+                               {"rows", &parts.rows},
+                               {"bandwidth", &parts.bandwidth}}) = true;
+  }
+  return parts;
+}
+
+void declare_bench(const FlagGroup& flags, CommandLine& line) {
+  BenchFlags& bench = line.bench;
+  line.deployment.engine.prefix_caching = false;  // it would grow with the number of prompts
+  declare_input(flags, line);
+  declare_json(flags, line);
+  declare_report(flags, line);
+  flags.value("--parts", "NAME,...",
+              "What to measure: plain, speculative, prefill, rows and bandwidth (all of them)",
+              [&](Text list) { bench.parts = read_parts(list); });
+  flags.value("--concurrency", "N", "Requests in flight (1)",
+              [&](Text n) { bench.concurrency = read_count(n, 1, kMaxBenchPrompts); });
+  flags.value("--num-prompts", "N", "How many prompts to run (all, and at least the concurrency)",
+              [&](Text n) { bench.prompt_count = read_count(n, 1, kMaxBenchPrompts); });
+  flags.value("--prompt-tokens", "N", "Use prompts of N random tokens, as without a tokenizer",
+              [&](Text n) { bench.prompt_tokens = read_count(n); });
+  flags.value("--prefill-tokens", "N", "The length of the prompt that prefill is timed on (128)",
+              [&](Text n) { bench.prefill_tokens = read_count(n); });
+  flags.value("--rows", "N,N,...", "The numbers of rows to time (1 to 64)",
+              [&](Text list) { bench.rows = read_counts(list, 1, 4096); });
+  flags.value("--context", "N", "The tokens that come before those rows (128)",
+              [&](Text n) { bench.context = read_count(n); });
+  flags.value("--repeats", "N", "Timings of prefill and rows to take the median of (3)",
+              [&](Text n) { bench.repeats = read_count(n, 1, 1000); });
+  declare_request(flags.under("Sampling (these override --input)"), line.request);
+}
+
+void declare_compare(const FlagGroup& flags, CommandLine& line) {
+  declare_input(flags, line);
+  declare_json(flags, line);
+  declare_report(flags, line);
+  flags.value("--num-prompts", "N", "Use only the first N prompts",
+              [&](Text n) { line.compare.prompt_count = read_count(n); });
+  declare_other_model(flags, line);
+  declare_request(flags.under("Sampling (these override --input)"), line.request);
+}
+
+struct CommandEntry {
+  Command command;
+  const char* name;
+  const char* summary;
+  const char* examples;
+  void (*declare)(const FlagGroup&, CommandLine&);
+};
+
+constexpr CommandEntry kCommands[] = {
+    {Command::kGenerate, "generate", "Answer one prompt, or a file of requests",
+     "  outrider generate HuggingFaceTB/SmolLM2-1.7B-Instruct 'Why is the sky blue?' \\\n"
+     "      --drafter HuggingFaceTB/SmolLM2-135M-Instruct\n"
+     "  outrider generate ./model --input requests.jsonl --json > replies.jsonl",
+     declare_generate},
+    {Command::kChat, "chat", "Hold a conversation in the terminal",
+     "  outrider chat Qwen/Qwen3-4B --drafter z-lab/Qwen3-4B-DFlash-b16 --system 'Be brief.'",
+     [](const FlagGroup& flags, CommandLine& line) {
+       declare_request(flags.under("Sampling"), line.request);
+     }},
+    {Command::kServe, "serve", "Run the OpenAI-compatible server, with vLLM's flags",
+     "  outrider serve Qwen/Qwen3-4B --drafter z-lab/Qwen3-4B-DFlash-b16 --port 8000\n"
+     "  outrider serve Qwen/Qwen3.5-4B --speculative-config '{\"method\": \"mtp\"}'",
+     [](const FlagGroup& flags, CommandLine& line) {
+       declare_server(flags.under("Server"), line.server);
+     }},
+    {Command::kCheck, "check", "Say whether a model, a drafter and the flags fit together",
+     "  outrider check Qwen/Qwen3-4B --drafter z-lab/Qwen3-4B-DFlash-b16\n"
+     "  outrider check ./model --drafter ./drafter --probe\n"
+     "  outrider check ./model --drafter mtp --max-model-len 32K --json",
+     [](const FlagGroup& flags, CommandLine& line) {
+       declare_json(flags, line);
+       declare_probe(flags.under("Probing"), line);
+       declare_server(flags.under("Server"), line.server);
+     }},
+    {Command::kBench, "bench", "Measure plain against speculative speed, or rank several drafters",
+     "  outrider bench HuggingFaceTB/SmolLM2-1.7B-Instruct \\\n"
+     "      --drafter HuggingFaceTB/SmolLM2-135M-Instruct\n"
+     "  outrider bench ./model --drafter ./eagle3 --drafter ./dflash --input prompts.jsonl\n"
+     "  outrider bench Qwen/Qwen3-4B --load-format dummy --parts rows,bandwidth --context 4K",
+     declare_bench},
+    {Command::kCompare, "compare",
+     "Measure how far two builds differ, and what that does to a drafter",
+     "  outrider compare ./model-fp8 ./model-nvfp4 --drafter ./eagle --input prompts.jsonl\n"
+     "  outrider compare HuggingFaceTB/SmolLM2-1.7B-Instruct --quantization int4 --report "
+     "int4.html",
+     declare_compare},
+};
+
+void finish_server(CommandLine& line) {
+  ServerOptions& server = line.server;
+  server.model_root = line.deployment.model.name;
+  if (server.model_names.empty()) server.model_names = {server.model_root};
+  const char* key = std::getenv("VLLM_API_KEY");
+  if (server.api_keys.empty() && key != nullptr && *key != '\0') server.api_keys = {key};
+}
+
+void report_conflicts(CommandLine& line) {
+  const auto forbid = [&](bool conflict, const char* flag, const char* message, const char* fix) {
+    if (conflict) line.verdicts.error("", flag, message, fix);
+  };
+  const bool has_input = !line.input.empty();
+  forbid(has_input && line.generate.prompt, "--input", "there is a prompt as well",
+         "give one of the two");
+  forbid(has_input && line.bench.prompt_tokens, "--prompt-tokens",
+         "the prompts come from --input already", "give one of the two");
+  std::error_code absent;
+  forbid(std::filesystem::equivalent(line.report, line.input == "-" ? "/dev/stdin" : line.input,
+                                     absent),
+         "--report", "would overwrite --input", "give it another name");
+  forbid(!line.bench.contenders.empty() && !line.bench.parts.speculative, "--parts",
+         "ranking drafters needs the speculative part", "add it, or leave --parts out");
+  forbid(line.command == Command::kCheck && !line.probe && (has_input || line.request.max_tokens),
+         has_input ? "--input" : "--max-tokens", "only a probe runs prompts", "add --probe");
+  forbid(line.generate.trace && !line.json, "--trace", "is written only as JSON", "add --json");
+  forbid(line.generate.raw && line.request.system, "--system", "a raw prompt has no messages",
+         "remove --raw or --system");
+}
+
+}  // namespace
+
+CommandLine parse_command_line(std::span<const std::string> arguments) {
+  CommandLine line;
+  EngineFlags engine_flags(line);
+  ArgumentParser parser("Fast language models, with speculation that never changes the output.",
+                        "`outrider COMMAND --help` lists a command's flags.\n"
+                        "Exit status: 0 done, 1 the files or requests are at fault, 2 the command "
+                        "line is.",
+                        describe_version, line.verdicts);
+  for (const CommandEntry& entry : kCommands) {
+    const FlagGroup flags = parser.add_command(entry.name, entry.summary, entry.examples);
+    if (arguments.empty() || arguments.front() != entry.name) continue;
+    line.command = entry.command;
+    flags.positional("MODEL", "A folder or a Hugging Face name",
+                     [&](Text name) { line.deployment.model.name = name; });
+    entry.declare(flags, line);
+    engine_flags.declare(flags);
+  }
+
+  const auto parsed = parser.parse(translate_vllm_arguments(arguments, line.verdicts));
+  line.help = parsed.help;
+  if (parsed.complete) {
+    engine_flags.finish();
+    if (line.command == Command::kCompare) settle_other_model(line);
+    finish_server(line);
+    report_conflicts(line);
+  }
+  return line;
+}
+
+}  // namespace outrider

@@ -1,0 +1,38 @@
+#include "cli/prompts/request_body.h"
+
+#include "base/json.h"
+#include "text/utf8.h"
+
+namespace outrider {
+namespace {
+
+void add_system_message(const std::string& text, Json& body) {
+  const auto messages = body.find("messages");
+  if (messages == body.end() || !messages->is_array() || messages->empty()) return;
+  const Json& first = messages->front();
+  if (first.contains("role") && (first["role"] == "system" || first["role"] == "developer")) return;
+  messages->insert(messages->begin(), chat_message("system", text));
+}
+
+}  // namespace
+
+Json chat_message(std::string_view role, std::string_view content) {
+  return {{"role", role}, {"content", utf8::repaired(content)}};
+}
+
+void apply_request_flags(const RequestFlags& flags, FlagPriority priority, Json& body) {
+  const auto set = [&](const char* field, const auto& value) {
+    if (value && (priority == FlagPriority::kOverride || body[field].is_null())) {
+      body[field] = *value;
+    }
+  };
+  set("temperature", flags.temperature);
+  set("top_p", flags.top_p);
+  set("top_k", flags.top_k);
+  set("seed", flags.seed);
+  set("max_tokens", flags.max_tokens);
+  if (flags.max_tokens && priority == FlagPriority::kOverride) body.erase("max_completion_tokens");
+  if (flags.system) add_system_message(*flags.system, body);
+}
+
+}  // namespace outrider

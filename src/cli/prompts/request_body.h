@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/json_fwd.h"
+#include "cli/flags/command_line.h"
+
+namespace outrider {
+
+// One message of a chat. Invalid UTF-8 is replaced.
+Json chat_message(std::string_view role, std::string_view content);
+
+enum class FlagPriority : bool { kDefault, kOverride };
+
+// Writes the flags' values into the body of a request. A system message that the body has stays.
+void apply_request_flags(const RequestFlags& flags, FlagPriority priority, Json& body);
+
+}  // namespace outrider
