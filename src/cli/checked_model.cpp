@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "base/stopwatch.h"
-#include "cli/quantities.h"
+#include "cli/counted.h"
 #include "ops/backend.h"
 
 namespace outrider {

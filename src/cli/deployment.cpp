@@ -47,6 +47,13 @@ struct Deployment::Parts {
     weights.shards.connect(collective.get());
     if (draft.drafter) draft.weights->shards.connect(collective.get());
   }
+  void load_vectors_of(Plan& plan, Progress& progress) const {
+    load_vectors(plan, *backend, [&](std::uint64_t bytes) { progress.advance(bytes); });
+  }
+  void load_matrices_of(Plan& plan, Progress& progress) const {
+    const auto advance = [&](std::uint64_t bytes) { progress.advance(bytes); };
+    load_matrices(plan, *backend, advance, device.has_unified_memory());
+  }
   ModelFiles files() const { return {checkpoint.get(), draft.checkpoint.get()}; }
   ranks::Group* followers() const { return has_followers ? group.get() : nullptr; }
   Journal* journal() const { return group ? &group->journal() : nullptr; }
@@ -172,13 +179,11 @@ void Deployment::load(const CollectiveFactory& join) {
   parts.connect_plans();
   Progress progress("Loading", parts.target_report->weight_bytes +
                                    (parts.drafter_report ? parts.drafter_report->weight_bytes : 0));
-  const auto advance = [&](std::uint64_t bytes) { progress.advance(bytes); };
-  // Vectors first, since a drafter's token map can only be checked by reading it.
-  if (parts.draft.drafter) load_vectors(*parts.draft.weights, *parts.backend, advance);
-  load_vectors(parts.weights, *parts.backend, advance);
-  load_matrices(parts.weights, *parts.backend, advance, parts.device.has_unified_memory());
-  if (parts.draft.drafter)
-    load_matrices(*parts.draft.weights, *parts.backend, advance, parts.device.has_unified_memory());
+  // A drafter's token map can only be checked by reading it, so vectors come first.
+  if (parts.draft.drafter) parts.load_vectors_of(*parts.draft.weights, progress);
+  parts.load_vectors_of(parts.weights, progress);
+  parts.load_matrices_of(parts.weights, progress);
+  if (parts.draft.drafter) parts.load_matrices_of(*parts.draft.weights, progress);
   if (parts.group) parts.group->barrier();
   parts.has_followers = parts.group && parts.group->leads();
 }
@@ -214,9 +219,8 @@ void Deployment::replace_drafter(const DeploymentOptions& options) {
     parts.connect_plans();
     map_together(parts.group.get(), parts.options, {.drafter = parts.draft.checkpoint.get()});
     Progress progress("Loading", parts.draft.weights->totals().bytes);
-    const auto advance = [&](std::uint64_t bytes) { progress.advance(bytes); };
-    load_vectors(*parts.draft.weights, *parts.backend, advance);
-    load_matrices(*parts.draft.weights, *parts.backend, advance, parts.device.has_unified_memory());
+    parts.load_vectors_of(*parts.draft.weights, progress);
+    parts.load_matrices_of(*parts.draft.weights, progress);
   });
 }
 

@@ -7,7 +7,7 @@
 #include "backend/cuda/device.h"
 #include "base/error.h"
 #include "base/progress.h"
-#include "cli/quantities.h"
+#include "cli/counted.h"
 #include "cli/ranks/team.h"
 #include "engine/sizing.h"
 
@@ -107,16 +107,6 @@ std::unique_ptr<Backend> DeviceChoice::make_backend() const {
 
 double DeviceChoice::read_bandwidth(Backend& backend) const {
   return gpu_ ? measure_gpu_bandwidth(backend) : measure_read_bandwidth(options_.threads);
-}
-
-std::string describe_gpus() {
-  const GpuList list = find_gpus();
-  std::string lines = list.gpus.empty() ? fmt::format("cuda: none ({})\n", list.why_none) : "";
-  for (int ordinal = 0; const GpuInfo& gpu : list.gpus) {
-    lines += fmt::format("cuda:{} {} (sm_{}, {}{})\n", ordinal++, gpu.name, gpu.capability,
-                         format_bytes(gpu.memory_bytes), gpu.unified ? " unified" : "");
-  }
-  return lines;
 }
 
 }  // namespace outrider

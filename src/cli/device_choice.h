@@ -38,7 +38,4 @@ class DeviceChoice {
   std::uint64_t claimed_bytes_ = 0;  // of the GPU's, by all but state
 };
 
-// A line for each GPU, or one that says why there is none.
-std::string describe_gpus();
-
 }  // namespace outrider

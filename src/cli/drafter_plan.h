@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "checkpoint/plan.h"
 #include "cli/deployment.h"

@@ -163,8 +163,9 @@ void DivergenceStatistics::add_percentiles(std::span<DivergenceSummary> groups) 
     wanted.push_back({Percentile(0.5, group.tokens), Percentile(0.99, group.tokens)});
   }
   const auto for_each_selection = [&](std::size_t group, const auto& visit) {
-    for (Percentile& percentile : wanted[group])
+    for (Percentile& percentile : wanted[group]) {
       std::ranges::for_each(percentile.neighbours, visit);
+    }
   };
   for (int shift = 24; shift >= 0; shift -= 8) {
     for_each_sample(samples_, [&](const Sample& sample) {

@@ -125,6 +125,12 @@ Drawing draw_bars(const Chart& chart) {
 
 }  // namespace
 
+Series series_of(std::string name, const std::vector<double>& values) {
+  Series series{std::move(name)};
+  for (const double value : values) series.points.push_back({value});
+  return series;
+}
+
 Chart acceptance_chart(std::vector<Series> series) {
   Chart chart{.title = "Rounds that kept the draft",
               .axis = "depth in the draft",

@@ -17,6 +17,9 @@ struct Series {
   std::vector<Point> points;  // for the first labels of its chart, or all
 };
 
+// With no whiskers.
+Series series_of(std::string name, const std::vector<double>& values);
+
 // Values, none negative, on an axis that starts at 0.
 struct Chart {
   enum class Kind : std::uint8_t {

@@ -7,7 +7,7 @@
 
 #include "base/json.h"
 #include "base/text_file.h"
-#include "cli/quantities.h"
+#include "cli/flags/values.h"
 #include "support/files.h"
 
 namespace outrider {

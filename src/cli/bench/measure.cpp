@@ -1,11 +1,11 @@
 #include "cli/bench/measure.h"
 
 #include <algorithm>
-#include <fstream>
 #include <map>
 
 #include "base/progress.h"
 #include "base/stopwatch.h"
+#include "cli/prompts/prompt_set.h"
 #include "cli/replies/running_request.h"
 
 namespace outrider {
@@ -109,16 +109,6 @@ RowCost time_prefill(Engine& engine, const ServedModel& model, int tokens, int r
 void warm_up(Engine& engine, const ServedModel& model) {
   constexpr int kTokens = 2;
   RunningRequest(engine, fixed_length_request(model, random_tokens(model, 1, 0), kTokens)).finish();
-}
-
-// Not getrusage(), whose figure starts from the parent process's.
-std::uint64_t peak_memory_bytes() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmHWM:") continue;
-  std::uint64_t kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes * 1024;
 }
 
 }  // namespace outrider

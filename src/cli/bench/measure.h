@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-
 #include "cli/bench/results.h"
 #include "cli/bench/workload.h"
 #include "engine/engine.h"
@@ -14,8 +12,5 @@ RowCost time_prefill(Engine& engine, const ServedModel& model, int tokens, int r
 
 // A short request, so that no timing pays for the first touch of memory.
 void warm_up(Engine& engine, const ServedModel& model);
-
-// The most that this process has had resident.
-std::uint64_t peak_memory_bytes();
 
 }  // namespace outrider

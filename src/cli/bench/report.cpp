@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/progress.h"
+#include "cli/replies/acceptance.h"
 
 namespace outrider {
 namespace {
@@ -69,10 +70,7 @@ void add_decoding(const BenchResults& results, Page& page) {
   for (const RankedDrafter& drafter : timed_drafters(results)) {
     add_bar(drafter.name, drafter.run);
     if (drafter.run.tally.rounds == 0) continue;
-    acceptance.push_back({drafter.name});
-    for (const double share : acceptance_by_depth(drafter.run.tally)) {
-      acceptance.back().points.push_back({share});
-    }
+    acceptance.push_back(series_of(drafter.name, acceptance_by_depth(drafter.run.tally)));
   }
   if (results.plain) add_bar("(plain decoding)", *results.plain);
 

@@ -75,9 +75,6 @@ struct BenchResults {
   bool outputs_differ() const;
 };
 
-// The share of rounds that kept a draft token at each depth.
-std::vector<double> acceptance_by_depth(const SpeculationTally& tally);
-
 // The figures that follow from the results.
 Json bench_json(const BenchResults& results);
 

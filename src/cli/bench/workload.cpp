@@ -1,6 +1,6 @@
 #include "cli/bench/workload.h"
 
-#include <random>
+#include <algorithm>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -74,28 +74,9 @@ Request Workload::Reader::next() {
   return read_request(workload_.model_, body);
 }
 
-void make_repeatable(const CommandLine& line, std::int64_t index, Json& body) {
-  apply_request_flags(line.request, FlagPriority::kOverride, body);
-  if (line.request.seed || body["seed"].is_null() || body["seed"] == -1) {
-    body["seed"] = (line.request.seed.value_or(0) & 0xffffffff) + index;
-  }
-  if (line.deployment.model.config_only) body["ignore_eos"] = true;
-}
-
 Request fixed_length_request(const ServedModel& model, const std::vector<Token>& prompt,
                              int max_tokens) {
   return read_request(model, fixed_length_body(prompt, max_tokens));
-}
-
-std::vector<Token> random_tokens(const ServedModel& model, int count, unsigned seed) {
-  int choices = model.limits().vocabulary_size;
-  if (const auto& tokenizer = model.codec().tokenizer) {
-    choices = std::min(choices, tokenizer->vocabulary_size());
-  }
-  std::mt19937 generator(seed);
-  std::vector<Token> tokens(count);
-  for (Token& token : tokens) token = static_cast<Token>(generator() % choices);
-  return tokens;
 }
 
 }  // namespace outrider

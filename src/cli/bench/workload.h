@@ -45,13 +45,8 @@ class Workload {
   std::int64_t size_ = 0;
 };
 
-// Lets the sampling flags override the body, and gives it a seed by its index if it has none.
-void make_repeatable(const CommandLine& line, std::int64_t index, Json& body);
-
 // A greedy request for `max_tokens` tokens after `prompt`, which no token stops.
 Request fixed_length_request(const ServedModel& model, const std::vector<Token>& prompt,
                              int max_tokens);
-
-std::vector<Token> random_tokens(const ServedModel& model, int count, unsigned seed);
 
 }  // namespace outrider

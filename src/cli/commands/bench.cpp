@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/peak_memory.h"
 #include "cli/bench/measure.h"
 #include "cli/bench/ranking.h"
 #include "cli/bench/report.h"

@@ -4,8 +4,8 @@
 
 #include "base/log.h"
 #include "base/progress.h"
-#include "cli/bench/results.h"
-#include "cli/quantities.h"
+#include "cli/counted.h"
+#include "cli/replies/acceptance.h"
 
 namespace outrider {
 namespace {
@@ -84,12 +84,6 @@ Table overall_table(const CompareResults& results) {
   return {header(""), row_of("Overall", results.divergence.overall)};
 }
 
-std::vector<Point> acceptance_of(const SpeculationTally& drafts) {
-  std::vector<Point> points;
-  for (const double share : acceptance_by_depth(drafts)) points.push_back({share});
-  return points;
-}
-
 Table drafts_table(const CompareResults& results) {
   const std::size_t depths = std::min(
       std::max(results.model.drafts.accepted_at.size(), results.other.drafts.accepted_at.size()),
@@ -100,9 +94,9 @@ Table drafts_table(const CompareResults& results) {
        {std::pair{"Model", results.model.drafts}, {"Other", results.other.drafts}}) {
     table.push_back(
         {name, std::to_string(drafts.rounds), fmt::format("{:.2f}", drafts.tokens_per_round())});
-    const std::vector<Point> kept = acceptance_of(drafts);
+    const std::vector<double> kept = acceptance_by_depth(drafts);
     for (std::size_t i = 0; i < depths; ++i) {
-      table.back().push_back(i < kept.size() ? percent(kept[i].value) : "-");
+      table.back().push_back(i < kept.size() ? percent(kept[i]) : "-");
     }
   }
   return table;
@@ -178,8 +172,9 @@ Page compare_page(const CompareResults& results) {
   if (has_drafts(results)) {
     page.heading("The drafter on each build");
     page.paragraph("It drafted along the same text, and each build judged the drafts for itself.");
-    page.charts({acceptance_chart({{"model", acceptance_of(results.model.drafts)},
-                                   {"other", acceptance_of(results.other.drafts)}})});
+    page.charts(
+        {acceptance_chart({series_of("model", acceptance_by_depth(results.model.drafts)),
+                           series_of("other", acceptance_by_depth(results.other.drafts))})});
     page.table(drafts_table(results));
   }
   page.paragraph("Made by outrider compare.");

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "base/json_fwd.h"
 #include "compare/statistics.h"
 #include "report/page.h"
 #include "request/speculation_tally.h"
@@ -31,6 +32,7 @@ struct CompareResults {
   std::uint64_t peak_memory_bytes = 0;
 };
 
+Json compare_json(const CompareResults& results);
 std::string compare_text(const CompareResults& results);
 Page compare_page(const CompareResults& results);
 

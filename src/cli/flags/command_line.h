@@ -15,10 +15,6 @@ namespace outrider {
 
 enum class Command : std::uint8_t { kGenerate, kChat, kServe, kCheck, kBench, kCompare };
 
-struct Placement {
-  bool headless = false;
-};
-
 // Fields for the requests that a command makes or reads.
 struct RequestFlags {
   std::optional<double> temperature;
@@ -84,10 +80,10 @@ struct CommandLine {
   Command command = Command::kCheck;
   bool json = false;
   bool probe = false;  // check --probe
+  bool headless = false;
   std::string input;   // --input: a file of requests, "-" or empty
   std::string report;  // --report: a page to write, or empty
   DeploymentOptions deployment;
-  Placement placement;
   ServingOptions serving;
   ServerOptions server;
   RequestFlags request;

@@ -1,6 +1,7 @@
 #include "cli/flags/rank_flags.h"
 
-#include "base/error.h"
+#include <fmt/core.h>
+
 #include "cli/flags/values.h"
 
 namespace outrider {
@@ -28,7 +29,7 @@ void declare_rank_flags(const FlagGroup& flags, CommandLine& line) {
   flags.value("--master-port", "N", "Where node 0 listens while the ranks meet (29501)",
               [&](Text n) { cluster.master_port = read_count(n, 1, 65535); });
   flags.toggle("--headless", "Follow node 0 and serve nothing, as every other node does",
-               line.placement.headless);
+               line.headless);
   flags.value("--startup-timeout", "SECONDS", "How long to wait for all nodes to start (300)",
               [&](Text s) { cluster.startup_seconds = read_number(s, 0.1, kWeek); });
   flags.value("--rank-timeout", "SECONDS", "The silence after which a rank counts as lost (15)",
@@ -49,7 +50,7 @@ void settle_rank_flags(CommandLine& line) {
                         fmt::format("{} is not below --nnodes {}", cluster.node, cluster.nodes),
                         "number the nodes from 0, and give each the same --nnodes");
   }
-  if (line.placement.headless && cluster.node == 0) {
+  if (line.headless && cluster.node == 0) {
     line.verdicts.error("", "--headless", "node 0 takes the requests, so it cannot be headless",
                         "remove it here, or give this node its --node-rank");
   }

@@ -8,7 +8,7 @@
 
 #include "base/json.h"
 #include "cli/flags/reading_flags.h"
-#include "cli/quantities.h"
+#include "cli/flags/values.h"
 
 namespace outrider {
 namespace {

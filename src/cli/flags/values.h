@@ -2,12 +2,16 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 namespace outrider {
+
+// A count or size as vLLM reads it: 8192, 1k (1000), 1K (1024), 1.5m, 4G; also 4GiB and 4GB.
+std::optional<std::int64_t> parse_quantity(std::string_view text);
 
 // Readers of a flag's value. Each throws a UsageError that says what was expected and found.
 

@@ -6,11 +6,11 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "cli/counted.h"
 #include "cli/flags/reading_flags.h"
 #include "cli/probe/paired_test.h"
 #include "cli/probe/scripts.h"
 #include "cli/probe/trials.h"
-#include "cli/quantities.h"
 
 namespace outrider {
 namespace {

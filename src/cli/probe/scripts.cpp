@@ -6,10 +6,9 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/progress.h"
-#include "cli/bench/workload.h"
-#include "cli/prompts/prompt_file.h"
 #include "cli/prompts/prompt_set.h"
 #include "cli/prompts/request_body.h"
+#include "request/request.h"
 
 namespace outrider {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/progress.h"
 #include "base/wire.h"
-#include "cli/quantities.h"
+#include "cli/counted.h"
 #include "cli/ranks/team.h"
 #include "engine/rehearsal.h"
 #include "engine/sizing.h"

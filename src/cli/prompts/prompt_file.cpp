@@ -133,11 +133,6 @@ Json body_of_object(Json object, bool chats) {
 
 }  // namespace
 
-Json body_for_turn(std::string_view text, bool chats) {
-  if (chats) return {{"messages", Json::array({chat_message("user", text)})}};
-  return {{"prompt", utf8::repaired(text)}};
-}
-
 std::size_t PromptFile::ValueSplitter::find_end(std::string_view text) {
   for (std::size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];

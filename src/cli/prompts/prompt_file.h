@@ -69,7 +69,4 @@ class PromptFile {
   std::int64_t items_ = 0;
 };
 
-// The body of a request that answers what a user says.
-Json body_for_turn(std::string_view text, bool chats);
-
 }  // namespace outrider

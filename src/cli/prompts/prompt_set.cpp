@@ -1,8 +1,13 @@
 #include "cli/prompts/prompt_set.h"
 
+#include <algorithm>
+#include <random>
+
 #include "base/json.h"
 #include "base/log.h"
 #include "cli/prompts/prompt_file.h"
+#include "cli/prompts/request_body.h"
+#include "request/served_model.h"
 
 namespace outrider {
 namespace {
@@ -84,6 +89,17 @@ void for_each_prompt(const std::string& path, bool chats, std::optional<std::int
     }
   }
   if (count == 0) fail("{}: expected prompts, found none", file.name());
+}
+
+std::vector<Token> random_tokens(const ServedModel& model, int count, unsigned seed) {
+  int choices = model.limits().vocabulary_size;
+  if (const auto& tokenizer = model.codec().tokenizer) {
+    choices = std::min(choices, tokenizer->vocabulary_size());
+  }
+  std::mt19937 generator(seed);
+  std::vector<Token> tokens(count);
+  for (Token& token : tokens) token = static_cast<Token>(generator() % choices);
+  return tokens;
 }
 
 }  // namespace outrider

@@ -35,4 +35,17 @@ void apply_request_flags(const RequestFlags& flags, FlagPriority priority, Json&
   if (flags.system) add_system_message(*flags.system, body);
 }
 
+Json body_for_turn(std::string_view text, bool chats) {
+  if (chats) return {{"messages", Json::array({chat_message("user", text)})}};
+  return {{"prompt", utf8::repaired(text)}};
+}
+
+void make_repeatable(const CommandLine& line, std::int64_t index, Json& body) {
+  apply_request_flags(line.request, FlagPriority::kOverride, body);
+  if (line.request.seed || body["seed"].is_null() || body["seed"] == -1) {
+    body["seed"] = (line.request.seed.value_or(0) & 0xffffffff) + index;
+  }
+  if (line.deployment.model.config_only) body["ignore_eos"] = true;
+}
+
 }  // namespace outrider

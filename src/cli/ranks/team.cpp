@@ -112,8 +112,9 @@ void agree_on_sizes(ranks::Group& group, const DeploymentOptions& options, Engin
   for (int rank = 0; rank < options.ranks; ++rank) {
     engine.state_bytes = std::min(engine.state_bytes, all[rank].state_bytes);
     // A node's first rank speaks for it, so that on one machine the context stays as planned.
-    if (rank % ranks_per_node(options) != 0 || all[rank].max_context >= engine.max_context)
+    if (rank % ranks_per_node(options) != 0 || all[rank].max_context >= engine.max_context) {
       continue;
+    }
     engine.max_context = all[rank].max_context;
     log::info("The memory of rank {} holds a context of only {} tokens", rank, engine.max_context);
   }

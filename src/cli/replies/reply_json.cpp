@@ -84,8 +84,9 @@ Json choice_json(const Request& request, int index, const Output& output, bool t
          {"function", {{"name", call.name}, {"arguments", call.arguments}}}});
   }
   reply["finish_reason"] = name_of(ending.finish);
-  if (const auto* text = std::get_if<std::string>(&ending.stop_reason))
+  if (const auto* text = std::get_if<std::string>(&ending.stop_reason)) {
     reply["stop_reason"] = *text;
+  }
   if (const auto* token = std::get_if<Token>(&ending.stop_reason)) reply["stop_reason"] = *token;
   add_logprobs(request.reply, output, reply);
   reply["cached_tokens"] = ending.summary.cached_tokens;

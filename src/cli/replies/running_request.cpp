@@ -26,8 +26,9 @@ RunningRequest::~RunningRequest() {
 
 std::string RunningRequest::fault() const {
   for (const Output& output : outputs_) {
-    if (output.ending && output.ending->finish == Finish::kError)
+    if (output.ending && output.ending->finish == Finish::kError) {
       return output.ending->summary.error;
+    }
   }
   return "";
 }
