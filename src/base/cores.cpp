@@ -9,23 +9,14 @@
 #include <set>
 #include <thread>
 
+#include "base/control_groups.h"
+
 namespace outrider {
 namespace {
 
 // Up to this many hardware threads are all used, even if they share cores: so few cannot keep
 // enough reads in flight to fill the memory bus.
 constexpr int kFewThreads = 8;
-
-std::optional<double> quota_in(const std::string& folder) {
-  double quota = 0;
-  double period = 0;
-  if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
-    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
-    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
-  }
-  if (quota <= 0 || period <= 0) return std::nullopt;
-  return quota / period;
-}
 
 int cores_in_affinity() {
   cpu_set_t allowed;
@@ -46,31 +37,9 @@ int cores_in_affinity() {
 
 }  // namespace
 
-std::optional<double> cgroup_cpu_quota(const std::string& membership, const std::string& mount) {
-  std::optional<double> tightest;
-  std::ifstream lines(membership);
-  // A line is "number:controllers:path", with no controllers in v2.
-  for (std::string number, controllers, path; std::getline(lines, number, ':') &&
-                                              std::getline(lines, controllers, ':') &&
-                                              std::getline(lines, path);) {
-    const bool unified = controllers.empty();
-    if (!unified && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    const std::string root = unified ? mount : mount + "/cpu";
-    while (true) {
-      if (const auto quota = quota_in(root + path)) {
-        tightest = std::min(*quota, tightest.value_or(*quota));
-      }
-      const std::size_t slash = path.rfind('/');
-      if (slash == std::string::npos) break;
-      path.resize(slash);
-    }
-  }
-  return tightest;
-}
-
 int usable_cores() {
   double cores = cores_in_affinity();
-  if (const auto quota = cgroup_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup")) {
+  if (const auto quota = ControlGroups().cpu_quota()) {
     cores = std::min(cores, std::round(*quota));
   }
   return std::max(1, static_cast<int>(cores));

@@ -6,6 +6,8 @@
 #include <fstream>
 #include <string>
 
+#include "base/control_groups.h"
+
 namespace outrider {
 
 MachineMemory machine_memory() {
@@ -17,12 +19,8 @@ MachineMemory machine_memory() {
       memory.available = kibibytes << 10;
     }
   }
-  // Inside a container these are its own; "max" means no limit, and fails to parse.
-  for (const char* file :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (std::uint64_t limit = 0; std::ifstream(file) >> limit) {
-      memory = {std::min(memory.total, limit), std::min(memory.available, limit)};
-    }
+  if (const auto limit = ControlGroups().memory_limit()) {
+    memory = {std::min(memory.total, *limit), std::min(memory.available, *limit)};
   }
   return memory;
 }

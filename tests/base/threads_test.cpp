@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "base/cores.h"
+#include "base/control_groups.h"
 #include "base/thread_pool.h"
 #include "support/errors.h"
 #include "support/files.h"
@@ -53,24 +53,39 @@ TEST(ThreadPool, RethrowsAndStaysUsable) {
   EXPECT_EQ(runs, 25);
 }
 
-TEST(Cores, TakesTheTightestQuotaOfAGroupAndItsAncestors) {
+ControlGroups groups_in(const TemporaryFolder& mount, std::string_view membership) {
+  return {mount.write("self", membership), mount.path()};
+}
+
+TEST(ControlGroups, TakesTheTightestQuotaOfAGroupAndItsAncestors) {
   const TemporaryFolder mount;
   mount.write("cpu.max", "max 100000\n");
   mount.write("pod/cpu.max", "250000 100000\n");
   mount.write("pod/app/cpu.max", "400000 100000\n");
-  EXPECT_EQ(cgroup_cpu_quota(mount.write("self", "0::/pod/app\n"), mount.path()), 2.5);
-  EXPECT_EQ(cgroup_cpu_quota(mount.write("self", "0::/\n"), mount.path()), std::nullopt);
+  EXPECT_EQ(groups_in(mount, "0::/pod/app\n").cpu_quota(), 2.5);
+  EXPECT_EQ(groups_in(mount, "0::/\n").cpu_quota(), std::nullopt);
 }
 
 // Inside a container, the group's own folder is mounted as the root.
-TEST(Cores, ReadsVersionOneGroups) {
+TEST(ControlGroups, ReadsVersionOneGroups) {
   const TemporaryFolder mount;
-  const std::string self = mount.write("self", "5:cpuset:/a\n4:cpu,cpuacct:/docker/b\n");
+  const ControlGroups groups = groups_in(mount, "5:cpuset:/a\n4:cpu,cpuacct:/docker/b\n");
   mount.write("cpu/cpu.cfs_period_us", "100000\n");
   mount.write("cpu/cpu.cfs_quota_us", "300000\n");
-  EXPECT_EQ(cgroup_cpu_quota(self, mount.path()), 3);
+  EXPECT_EQ(groups.cpu_quota(), 3);
   mount.write("cpu/cpu.cfs_quota_us", "-1\n");
-  EXPECT_EQ(cgroup_cpu_quota(self, mount.path()), std::nullopt);
+  EXPECT_EQ(groups.cpu_quota(), std::nullopt);
+}
+
+// Slurm and systemd put the limit on a group below the root.
+TEST(ControlGroups, FindsAMemoryLimitOutsideAContainer) {
+  const TemporaryFolder mount;
+  mount.write("job/memory.max", "4096\n");
+  mount.write("job/step/memory.max", "max\n");
+  mount.write("memory/job/memory.limit_in_bytes", "8192\n");
+  EXPECT_EQ(groups_in(mount, "0::/job/step\n").memory_limit(), 4096);
+  EXPECT_EQ(groups_in(mount, "3:memory:/job/step\n").memory_limit(), 8192);
+  EXPECT_EQ(groups_in(mount, "0::/\n").memory_limit(), std::nullopt);
 }
 
 }  // namespace
