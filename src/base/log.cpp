@@ -28,12 +28,15 @@ void write(Level level, std::string_view line) {
 
 std::string printable(std::string_view text) {
   std::string result;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte < 0x20 || byte == 0x7f) {
-      result += fmt::format("\\x{:02x}", byte);
+  const auto byte_at = [&](std::size_t i) { return static_cast<unsigned char>(text[i]); };
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    // U+0080 to U+009F are controls too, and some terminals obey them.
+    const bool is_wide = byte_at(i) == 0xc2 && i + 1 < text.size() && byte_at(i + 1) >> 5 == 4;
+    i += is_wide;
+    if (is_wide || byte_at(i) < 0x20 || byte_at(i) == 0x7f) {
+      result += fmt::format("\\x{:02x}", byte_at(i));
     } else {
-      result += c;
+      result += text[i];
     }
   }
   return result;

@@ -27,10 +27,11 @@ void Terminal::write(std::string_view text) const {
 std::string Terminal::harmless(std::string_view text) const {
   if (!is_terminal_) return std::string(text);
   std::string result;
-  for (const char c : text) {
-    result += c == '\n' || c == '\t' ? std::string(1, c) : log::printable({&c, 1});
+  for (std::size_t end = 0; (end = text.find_first_of("\n\t")) != std::string_view::npos;) {
+    result += log::printable(text.substr(0, end)) + text[end];
+    text.remove_prefix(end + 1);
   }
-  return result;
+  return result + log::printable(text);
 }
 
 std::string Terminal::styled(Style style, std::string_view text) const {

@@ -47,5 +47,9 @@ TEST(TextFile, DropsTheMarkAndNamesWhatItCannotRead) {
 
 TEST(Log, QuotedInputCannotStartALine) { EXPECT_EQ(log::printable("a\n\x1b"), "a\\x0a\\x1b"); }
 
+TEST(Log, ControlsAboveAsciiAreEscapedAndLettersAreNot) {
+  EXPECT_EQ(log::printable("\u009b2J £ś"), "\\x9b2J £ś");
+}
+
 }  // namespace
 }  // namespace outrider
