@@ -112,7 +112,7 @@ void Deployment::Parts::report() {
     for (const Tap tap : needs.taps) drafter_report->taps.push_back(tap.boundary);
     weight_bytes += drafter_report->weight_bytes;
   }
-  const MemoryClaims memory = device.claim_memory(weight_bytes, findings);
+  const MemoryClaims memory = device.claim_memory(weight_bytes, engine.max_step_rows, findings);
   options.device = device.kind();  // which the other ranks are told
   // Sizes mean little until the files are sound, and their findings would be noise.
   Findings ignored;

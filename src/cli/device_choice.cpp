@@ -1,5 +1,7 @@
 #include "cli/device_choice.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "backend/cpu/bandwidth.h"
@@ -9,17 +11,31 @@
 #include "base/progress.h"
 #include "cli/counted.h"
 #include "cli/ranks/team.h"
-#include "engine/sizing.h"
 
 namespace outrider {
 namespace {
 
 constexpr double kDefaultShare = 0.9;
+constexpr std::uint64_t kBytesPerRow = 2 << 20;  // of a step's activations and logits
 
-// The kernels' workspace, and a step's activations and logits.
-std::uint64_t working_bytes(const EngineOptions& engine) {
-  constexpr std::uint64_t kBytesPerRow = 2 << 20;
-  return cuda::Scratch::kWorkspaceBytes + kBytesPerRow * engine.max_step_rows;
+std::uint64_t working_bytes(int step_rows) {
+  return cuda::Scratch::kWorkspaceBytes + kBytesPerRow * step_rows;
+}
+
+// The flag is only a bound, so steps larger than the default get at most half of what is spare.
+int affordable_rows(int wanted, std::uint64_t weight_bytes, std::uint64_t budget) {
+  const std::uint64_t spare = budget - std::min(budget, weight_bytes + working_bytes(0));
+  const auto rows = static_cast<int>(spare / 2 / kBytesPerRow);
+  return std::min(wanted, std::max(rows, EngineOptions().max_step_rows));
+}
+
+void check_kernel_set(Findings& findings) {
+  const std::vector<std::string> sets = available_kernel_sets();
+  const std::string wanted = wanted_kernel_set({});
+  if (std::ranges::count(sets, wanted) > 0) return;
+  findings.error("", "OUTRIDER_ISA",
+                 fmt::format("this processor has no kernel set named '{}'", wanted),
+                 fmt::format("unset it, or choose from {}", fmt::join(sets, ", ")));
 }
 
 }  // namespace
@@ -60,35 +76,49 @@ void DeviceChoice::pass_over(const char* subject, const std::string& reason, con
   }
 }
 
-MemoryClaims DeviceChoice::claim_memory(std::uint64_t weight_bytes, Findings& findings) {
+MemoryClaims DeviceChoice::claim_memory(std::uint64_t weight_bytes, int& step_rows,
+                                        Findings& findings) {
   if (gpu_) {
-    // Unified memory is shared with the whole system, which keeps its part unless a share is given.
-    const bool is_sparing = gpu_->unified && !options_.memory_share;
-    const auto share = static_cast<std::uint64_t>(options_.memory_share.value_or(kDefaultShare) *
-                                                  static_cast<double>(gpu_memory_.total));
-    const std::uint64_t budget = std::min(share, gpu_memory_.available);
-    claimed_bytes_ = weight_bytes + working_bytes(options_.engine);
-    if (claimed_bytes_ < budget) {
-      if (options_.memory_share && budget < share) {
-        findings.note("", "--gpu-memory-utilization",
-                      fmt::format("that share is {}, but only {} is free", format_bytes(share),
-                                  format_bytes(budget)));
-      }
-      const std::uint64_t room = (budget - claimed_bytes_) / (is_sparing ? 2 : 1);
-      return {{claimed_bytes_ + room, claimed_bytes_ + room}, 1.0, claimed_bytes_};
-    }
-    const bool share_binds = claimed_bytes_ < gpu_memory_.available;
-    pass_over(share_binds ? "--gpu-memory-utilization" : "memory",
-              fmt::format("the weights take {} and a step {}, but {} {} {}",
-                          format_bytes(weight_bytes), format_bytes(claimed_bytes_ - weight_bytes),
-                          gpu_->name, share_binds ? "may use" : "has free only",
-                          format_bytes(share_binds ? budget : gpu_memory_.available)),
-              share_binds ? "raise it" : "try --quantization int8 or int4, or more GPUs", findings);
+    if (const auto claims = claim_gpu_memory(weight_bytes, step_rows, findings)) return *claims;
   }
+  check_kernel_set(findings);
   const MachineMemory machine = machine_memory();
   const int sharers = ranks_per_node(options_);
   return {
       {machine.total / sharers, machine.available / sharers}, options_.memory_share, weight_bytes};
+}
+
+std::optional<MemoryClaims> DeviceChoice::claim_gpu_memory(std::uint64_t weight_bytes,
+                                                           int& step_rows, Findings& findings) {
+  const auto share = static_cast<std::uint64_t>(options_.memory_share.value_or(kDefaultShare) *
+                                                static_cast<double>(gpu_memory_.total));
+  const std::uint64_t budget = std::min(share, gpu_memory_.available);
+  const int rows = affordable_rows(step_rows, weight_bytes, budget);
+  claimed_bytes_ = weight_bytes + working_bytes(rows);
+  if (claimed_bytes_ >= budget) {
+    const bool share_binds = claimed_bytes_ < gpu_memory_.available;
+    pass_over(share_binds ? "--gpu-memory-utilization" : "memory",
+              fmt::format("the weights take {} and a step {}, but {} {} {}",
+                          format_bytes(weight_bytes), format_bytes(working_bytes(rows)), gpu_->name,
+                          share_binds ? "may use" : "has free only",
+                          format_bytes(share_binds ? budget : gpu_memory_.available)),
+              share_binds ? "raise it" : "try --quantization int8 or int4, or more GPUs", findings);
+    return std::nullopt;
+  }
+  if (rows < step_rows) {
+    findings.note("", "--max-num-batched-tokens",
+                  fmt::format("{} has room for steps of {} rows", gpu_->name, rows));
+    step_rows = rows;
+  }
+  if (options_.memory_share && budget < share) {
+    findings.note("", "--gpu-memory-utilization",
+                  fmt::format("that share is {}, but only {} is free", format_bytes(share),
+                              format_bytes(budget)));
+  }
+  // Unified memory is shared with the whole system, which keeps its part unless a share is given.
+  const bool is_sparing = gpu_->unified && !options_.memory_share;
+  const std::uint64_t usable = claimed_bytes_ + (budget - claimed_bytes_) / (is_sparing ? 2 : 1);
+  return MemoryClaims{{usable, usable}, 1.0, claimed_bytes_};
 }
 
 void DeviceChoice::check_state(std::uint64_t state_bytes, Findings& findings) const {

@@ -7,10 +7,9 @@
 
 #include "backend/cuda/cuda_backend.h"
 #include "cli/deployment.h"
+#include "engine/sizing.h"
 
 namespace outrider {
-
-struct MemoryClaims;
 
 // Where one rank runs. `auto` takes the GPU if it can hold the weights, and says why if it passes
 // one over. Whatever `cuda` cannot have is an error.
@@ -19,7 +18,8 @@ class DeviceChoice {
   DeviceChoice(const DeploymentOptions& options, Findings& findings);
 
   // Once the weights are planned: settles the choice, and says what memory state may be sized from.
-  MemoryClaims claim_memory(std::uint64_t weight_bytes, Findings& findings);
+  // A GPU lowers `step_rows` to what it has room for.
+  MemoryClaims claim_memory(std::uint64_t weight_bytes, int& step_rows, Findings& findings);
   // Once state is sized: a GPU cannot swap, so all of it must fit.
   void check_state(std::uint64_t state_bytes, Findings& findings) const;
 
@@ -29,6 +29,8 @@ class DeviceChoice {
   double read_bandwidth(Backend& backend) const;  // measured, in bytes a second
 
  private:
+  std::optional<MemoryClaims> claim_gpu_memory(std::uint64_t weight_bytes, int& step_rows,
+                                               Findings& findings);
   void pass_over(const char* subject, const std::string& reason, const std::string& fix,
                  Findings& findings);
 

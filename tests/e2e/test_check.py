@@ -81,6 +81,13 @@ def test_flags_are_findings_too(outrider, model):
     assert errors == ["--device"]
 
 
+def test_a_kernel_set_that_the_processor_lacks_is_a_finding(outrider, model, monkeypatch):
+    monkeypatch.setenv("OUTRIDER_ISA", "mmx")
+    (finding,) = check(outrider, model, status=1)["findings"]
+    assert finding["subject"] == "OUTRIDER_ISA"
+    assert "scalar" in finding["fix"]
+
+
 def test_a_warning_says_how_many_requests_memory_holds(outrider, model):
     flags = ["--max-model-len", 64, "--max-num-seqs", 100, "--kv-cache-memory"]
     report = check(outrider, model, *flags, "1M")

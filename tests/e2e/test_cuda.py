@@ -99,6 +99,13 @@ def test_a_gpu_that_will_not_do(emulated, checkpoints, gpu, settings, flags, sub
     assert words in error["message"] and "--device cpu" in error["fix"]
 
 
+def test_steps_shrink_to_fit_the_gpu(emulated, checkpoints):
+    flags = ["--device", "cuda", "--max-num-batched-tokens", 16384]
+    found = findings(emulated, checkpoints / "llama", *flags)
+    assert [finding["severity"] for finding in found.values()] == ["note"]
+    assert "room for steps of" in found["--max-num-batched-tokens"]["message"]
+
+
 def test_caches_must_fit_the_gpu(emulated, checkpoints):
     found = findings(emulated, checkpoints / "llama", "--kv-cache-memory", "7G", status=1)
     assert "free beside the weights" in found["--kv-cache-memory"]["message"]

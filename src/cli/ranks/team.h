@@ -33,7 +33,7 @@ void require_same(ranks::Group& group, Facts facts);
 // Maps the files on every rank, after each node's first has downloaded them, and requires them to
 // be the same. `group` is null for a lone rank.
 void map_together(ranks::Group* group, const DeploymentOptions& options, const ModelFiles& files);
-// Lowers the context and the state's memory to what every rank has room for.
+// Lowers the context, the steps and the state's memory to what every rank has room for.
 void agree_on_sizes(ranks::Group& group, const DeploymentOptions& options, EngineOptions& engine);
 
 // What the leader's Deployment has the others do, between engines.
