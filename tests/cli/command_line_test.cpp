@@ -87,6 +87,12 @@ TEST(Spelling, ValuesAndPromptsAreLeftAlone) {
   }
 }
 
+TEST(Spelling, AListMayHaveSpacesOrBrackets) {
+  for (const char* list : {"1,2,3", " 1, 2 ,3 ", "[1, 2, 3]"}) {
+    EXPECT_THAT(read_counts(list, 0, 9), ElementsAre(1, 2, 3));
+  }
+}
+
 TEST(Spelling, TheModelMayBeAFlag) {
   const CommandLine line = parse_command_line(Arguments{"generate", "--model", "m", "Hello"});
   EXPECT_EQ(line.deployment.model.name, "m");
@@ -121,6 +127,24 @@ TEST(Verdicts, IgnoredFlagsTakeTheirValuesWithThem) {
               ElementsAre("--kv-cache-dtype", "-ep", "--no-enforce-eager", "--mm-anything",
                           "--limit-mm-per-prompt", "--load-format"));
   EXPECT_THAT(refused({"--block-size", "16", "-dp", "1", "-pp=1", "--no-enable-lora"}), IsEmpty());
+}
+
+TEST(Verdicts, AMultimodalFlagMayBeASwitch) {
+  const Arguments flags = {"--mm-one", "--mm-two", "2", "--mm-three"};
+  EXPECT_THAT(refused(flags), IsEmpty());
+  EXPECT_THAT(noted(flags), ElementsAre("--mm-one", "--mm-two", "--mm-three"));
+}
+
+TEST(Verdicts, ValuesWithWhichNothingCouldRunAreRefused) {
+  const CommandLine line = parse_command_line(Arguments{
+      "bench", "m", "--parts", "[]", "--rows", "[]", "--max-model-len", "1", "--report", ""});
+  EXPECT_THAT(subjects(line, Severity::kError),
+              UnorderedElementsAreArray({"--parts", "--rows", "--max-model-len", "--report"}));
+}
+
+TEST(Verdicts, CompareRefusesOtherMachinesOnce) {
+  const CommandLine line = parse_command_line(Arguments{"compare", "a", "b", "-tp=2", "-n=2"});
+  EXPECT_THAT(subjects(line, Severity::kError), ElementsAre("--nnodes"));
 }
 
 TEST(Verdicts, EveryFaultIsNamedAtOnce) {

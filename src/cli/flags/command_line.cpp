@@ -27,18 +27,12 @@ void declare_input(const FlagGroup& flags, CommandLine& line) {
   flags.value("--input", "FILE",
               "Prompts: OpenAI requests as JSON lines, turns, ShareGPT, a JSON array or plain "
               "text; - is standard input",
-              [&](Text path) {
-                if (path.empty()) fail<UsageError>("the file's name is empty");
-                line.input = path;
-              });
+              [&](Text path) { line.input = read_name(path); });
 }
 
 void declare_report(const FlagGroup& flags, CommandLine& line) {
   flags.value("--report", "FILE.html", "Also write one self-contained page, with plots",
-              [&](Text path) {
-                if (path.empty()) fail<UsageError>("the file's name is empty");
-                line.report = path;
-              });
+              [&](Text path) { line.report = read_name(path); });
 }
 
 void declare_request(const FlagGroup& flags, RequestFlags& request) {
@@ -61,7 +55,7 @@ void declare_generate(const FlagGroup& flags, CommandLine& line) {
   declare_input(flags, line);
   declare_json(flags, line);
   flags.toggle("--trace", "With --json: list every round's draft", line.generate.trace);
-  flags.toggle("--raw", "Continue the prompt as it is, with no chat template", line.generate.raw);
+  flags.toggle("--raw", "Continue prompts as they are, with no chat template", line.generate.raw);
   declare_request(flags.under("Sampling (with --input, for requests that do not say)"),
                   line.request);
 }
@@ -84,10 +78,7 @@ void declare_server(const FlagGroup& flags, ServerOptions& server) {
   flags.values("--served-model-name", "NAME...", "What requests call the model",
                [&](Text name) { server.model_names.push_back(name); });
   flags.values("--api-key", "KEY...", "Demand one of these keys. By default: VLLM_API_KEY, if set",
-               [&](Text key) {
-                 if (key.empty()) fail<UsageError>("the key is empty");
-                 server.api_keys.push_back(key);
-               });
+               [&](Text key) { server.api_keys.push_back(read_name(key)); });
   flags.value("--allowed-origins", "JSON", "The web origins that may call the server, as a list",
               [&](Text list) { server.allowed_origins = read_strings(list); });
   flags.value("--per-request-spec-decode-metrics", "none|summary|detailed",
@@ -99,25 +90,29 @@ void declare_server(const FlagGroup& flags, ServerOptions& server) {
               });
   flags.toggle("--enable-prompt-tokens-details,!--no-enable-prompt-tokens-details",
                "Report cached tokens in usage (on by default)", server.report_cached_tokens);
-  flags.value("--log-interval", "SECONDS", "Between lines of statistics; 0 for none",
+  flags.value("--log-interval", "SECONDS", "Between lines of statistics; 0 for none (10)",
               [&](Text s) { server.log_seconds = read_number(s, 0, kDay); });
-  flags.value("--keep-alive-interval", "SECONDS", "The longest silence in a stream",
+  flags.value("--keep-alive-interval", "SECONDS", "The longest silence in a stream (10)",
               [&](Text s) { server.keep_alive_seconds = read_number(s, 0.001, kDay); });
 
   ServerLimits& limits = server.limits;
-  flags.value("--max-body-size", "BYTES", "A larger request gets 413",
+  flags.value("--max-body-size", "BYTES", "A larger request gets 413 (16M)",
               [&](Text n) { limits.max_body_bytes = read_count(n); });
-  flags.value("--max-queued-seqs", "N", "A request past this many unfinished sequences gets 503",
+  flags.value("--max-queued-seqs", "N",
+              "A request past this many unfinished sequences gets 503 (1024)",
               [&](Text n) { limits.max_queued_sequences = read_count(n); });
-  flags.value("--idle-timeout", "SECONDS", "Drop a client that sends or reads nothing for so long",
+  flags.value("--idle-timeout", "SECONDS",
+              "Drop a client that sends or reads nothing for so long (60)",
               [&](Text s) { limits.idle_seconds = read_number(s, 0.001, kDay); });
-  flags.value("--shutdown-timeout", "SECONDS", "Left to running requests after SIGTERM",
+  flags.value("--shutdown-timeout", "SECONDS", "Left to running requests after SIGTERM (30)",
               [&](Text s) { limits.drain_seconds = read_number(s, 0, kDay); });
 }
 
 BenchParts read_parts(Text list) {
   BenchParts parts{false, false, false, false, false};
-  for (const std::string& name : read_strings(list)) {
+  const std::vector<std::string> names = read_strings(list);
+  if (names.empty()) fail<UsageError>("the list is empty");
+  for (const std::string& name : names) {
     *read_choice<bool*>(name, {{"plain", &parts.plain},
                                {"speculative", &parts.speculative},
                                {"prefill", &parts.prefill},

@@ -1,8 +1,6 @@
 #include "cli/flags/compare_flags.h"
 
-#include "base/error.h"
 #include "cli/flags/engine_flags.h"
-#include "cli/flags/values.h"
 
 namespace outrider {
 namespace {
@@ -67,8 +65,8 @@ void settle_other_model(CommandLine& line) {
                         "name a second model, or add --quantization int8 or int4");
   }
   if (line.deployment.cluster.nodes > 1) {
-    line.verdicts.error("", "--nnodes", "compare runs on one machine",
-                        "use a machine that holds the larger of the two models");
+    line.verdicts.error("", "--nnodes", "compare loads two models, and other nodes follow only one",
+                        "run it on one machine that holds the larger of the two");
   }
   DeploymentOptions& other = flags.other = line.deployment;
   if (!flags.other_name.empty() && flags.other_name != other.model.name) {

@@ -1,8 +1,9 @@
 #include "cli/flags/engine_flags.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
-#include "base/error.h"
 #include "cli/flags/drafter_configs.h"
 #include "cli/flags/rank_flags.h"
 #include "cli/flags/reading_flags.h"
@@ -62,10 +63,9 @@ void EngineFlags::declare(const FlagGroup& command) {
 void EngineFlags::declare_speculation(const FlagGroup& flags) {
   flags.value("--drafter", "NAME",
               "A folder, a Hugging Face name, mtp, ngram, suffix, or none for plain decoding. "
-              "By default: the model's own MTP layers, and suffix matching",
+              "By default: the model's own MTP layers, and suffix matching. bench ranks several",
               [&](Text name) {
-                if (name.empty()) fail<UsageError>("the name is empty");
-                speculation_.drafter = name;
+                speculation_.drafter = read_name(name);
                 if (std::ranges::count(drafters_, name) == 0) drafters_.push_back(name);
               });
   flags.value("--speculative-config", "JSON",
@@ -77,7 +77,7 @@ void EngineFlags::declare_speculation(const FlagGroup& flags) {
               });
   flags.value("--draft-policy", "auto|chain",
               "auto sizes a tree by what drafts cost and earn. chain verifies the named drafter's "
-              "own chain every round, to compare with other engines",
+              "own chain every round, to compare with other engines (auto, except in compare)",
               [&](Text name) {
                 speculation_.policy = read_choice<DraftPolicy>(
                     name, {{"auto", DraftPolicy::kAuto}, {"chain", DraftPolicy::kChain}});
@@ -143,13 +143,15 @@ void EngineFlags::read_load_format(Text format) {
 
 void EngineFlags::declare_capacity(const FlagGroup& flags) {
   EngineOptions& engine = line_.deployment.engine;
-  flags.value("--max-model-len", "N",
-              "Tokens of prompt and output; 8k is 8000 and 8K is 8192. By default, or as auto: "
-              "the longest that fits",
-              [&](Text n) { engine.max_context = n == "auto" || n == "-1" ? 0 : read_count(n); });
-  flags.value("--max-num-seqs", "N", "Sequences that run at once",
+  flags.value(
+      "--max-model-len", "N",
+      "Tokens of prompt and output; 8k is 8000 and 8K is 8192. By default, or as auto: "
+      "the longest that fits",
+      [&](Text n) { engine.max_context = n == "auto" || n == "-1" ? 0 : read_count(n, 2); });
+  flags.value("--max-num-seqs", "N", "Sequences that run at once (256; 16 in compare)",
               [&](Text n) { engine.max_sequences = read_count(n, 1, kMaxSequences); });
-  flags.value("--max-num-batched-tokens", "N", "Rows in one step: prompts, outputs and drafts",
+  flags.value("--max-num-batched-tokens", "N",
+              "Rows in one step: prompts, outputs and drafts (512)",
               [&](Text n) { engine.max_step_rows = read_count(n); });
   flags.value("--kv-cache-memory", "BYTES", "The most that caches and state may take, such as 4G",
               [&](Text n) { engine.state_bytes = read_quantity(n, 1, kMaxBytes); });
@@ -180,7 +182,7 @@ void EngineFlags::declare_text(const FlagGroup& flags) {
   flags.value("--tool-call-parser", "NAME", "vLLM's name, or none. By default: the model's own",
               [&](Text name) { serving.tool_format = tool_format_named(name); });
   flags.toggle("--enable-auto-tool-choice", "Always so", always_on_);
-  flags.value("--max-logprobs", "N", "The most alternatives that a request may ask for",
+  flags.value("--max-logprobs", "N", "The most alternatives that a request may ask for (20)",
               [&](Text n) { serving.max_logprobs = n == "-1" ? 1 << 30 : read_count(n, 0); });
 }
 

@@ -54,10 +54,6 @@ void settle_rank_flags(CommandLine& line) {
     line.verdicts.error("", "--headless", "node 0 takes the requests, so it cannot be headless",
                         "remove it here, or give this node its --node-rank");
   }
-  if (line.command == Command::kCompare && cluster.nodes > 1) {
-    line.verdicts.error("", "--nnodes", "compare loads two models, and other nodes follow only one",
-                        "run it on one machine, with as many ranks as that has room for");
-  }
   options.rank = cluster.node * (options.ranks / cluster.nodes);
 }
 

@@ -64,6 +64,7 @@ std::vector<int> read_counts(std::string_view text, int least, int most) {
   for (const std::string& item : read_strings(text)) {
     counts.push_back(read_count(item, least, most));
   }
+  if (counts.empty()) fail<UsageError>("the list is empty");
   return counts;
 }
 
@@ -81,6 +82,11 @@ double read_number(std::string_view text, double least, double most) {
   return value;
 }
 
+std::string read_name(std::string_view text) {
+  if (text.empty()) fail<UsageError>("the value is empty");
+  return std::string(text);
+}
+
 std::vector<std::string> read_strings(std::string_view text) {
   std::vector<std::string> items;
   if (text.starts_with('[')) {
@@ -92,7 +98,8 @@ std::vector<std::string> read_strings(std::string_view text) {
   for (std::size_t start = 0; start <= text.size();) {
     start = std::min(text.find_first_not_of(' ', start), text.size());
     const std::size_t end = std::min(text.find(',', start), text.size());
-    items.emplace_back(text.substr(start, end - start));
+    std::string& item = items.emplace_back(text.substr(start, end - start));
+    item.erase(item.find_last_not_of(' ') + 1);
     start = end + 1;
   }
   return items;

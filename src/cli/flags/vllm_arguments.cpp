@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cstdint>
 #include <optional>
 
 #include "base/error.h"
@@ -33,7 +34,7 @@ constexpr auto kAliases = std::to_array<Alias>({
     {"--spec-tokens", "--speculative-config.num_speculative_tokens"},
 });
 
-enum class Takes : bool { kNothing, kValue };
+enum class Takes : std::uint8_t { kNothing, kValue, kEither };
 
 struct ForeignFlag {
   std::string_view name;
@@ -47,7 +48,7 @@ constexpr std::string_view kOwnCache = "the cache is laid out to suit the model"
 constexpr std::string_view kOwnRanks = "outrider has one way to start ranks and to split a model";
 constexpr std::string_view kTextOnly = "only the language model runs";
 
-constexpr ForeignFlag kMultimodal{"--mm-", Takes::kValue, kTextOnly};
+constexpr ForeignFlag kMultimodal{"--mm-", Takes::kEither, kTextOnly};
 
 constexpr auto kIgnored = std::to_array<ForeignFlag>({
     {"--trust-remote-code", Takes::kNothing, "code in a checkpoint is never run"},
@@ -184,8 +185,11 @@ class Translator {
 
   void read_value(Flag& flag, Takes takes) {
     if (takes == Takes::kNothing || flag.value) return;
-    if (rest_.empty() || looks_like_flag(rest_.front())) fail<UsageError>("needs a value");
-    flag.value = next();
+    if (!rest_.empty() && rest_.front() != "--" && !looks_like_flag(rest_.front())) {
+      flag.value = next();
+    } else if (takes == Takes::kValue) {
+      fail<UsageError>("needs a value");
+    }
   }
 
   void translate(Flag flag) {
