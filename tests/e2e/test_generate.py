@@ -67,6 +67,24 @@ def test_a_faulty_line_gets_an_error_and_the_others_run(outrider, llama):
     assert "top_p" in errors[-1]["error"]["message"]
 
 
+@pytest.mark.parametrize("fault", [[], ["a", "b"], [{"prompt": "a"}], "a", None])
+def test_a_first_line_that_is_no_object_gets_one_error(outrider, llama, fault):
+    error, reply = generate(outrider, llama, [fault, greedy([1])], status=1)
+    assert error["error"]["line"] == 1
+    assert reply["prompt_token_ids"] == [1]
+
+
+def test_a_piped_prompt_is_decoded_as_a_file_is(outrider, llama):
+    def answer(*prompt, stdin=""):
+        return run(outrider, "generate", llama, *prompt, "--max-tokens", 1, "--json", stdin=stdin)
+
+    text = "Café\n\nau lait\n"
+    expected = json.loads(answer(text).stdout)["prompt_token_ids"]
+    for encoding in ("utf-8-sig", "utf-16"):
+        assert json.loads(answer(stdin=text.encode(encoding)).stdout)["prompt_token_ids"] == expected
+    assert "not UTF-8" in answer(stdin=text.encode("latin-1")).stderr
+
+
 def test_a_file_saved_on_windows_works_as_a_clean_one(outrider, llama, tmp_path):
     requests = [greedy("one two"), greedy([4, 5])]
     file = tmp_path / "requests.jsonl"

@@ -48,6 +48,33 @@ def test_every_format_gives_the_same_prompts(outrider, chat, tmp_path, name, enc
     assert prompts_in(replies_in(done)) == expected
 
 
+@pytest.mark.parametrize("name", ["turns.jsonl", "sharegpt.json", "plain.txt"])
+def test_capitals_in_the_name_and_old_mac_line_ends(outrider, chat, tmp_path, name):
+    clean, odd = tmp_path / name, tmp_path / f"ODD-{name.upper()}"
+    clean.write_text(FILES[name])
+    odd.write_bytes(FILES[name].replace("\n", "\r").encode())
+    expected, found = (
+        prompts_in(replies_in(run(outrider, "generate", *chat, "--input", file, "--json")))
+        for file in (clean, odd)
+    )
+    assert found == expected
+    assert len(found) == len(TURNS)
+
+
+def test_raw_keeps_the_template_off_a_files_turns(outrider, chat):
+    rows = [{"prompt": "Why?"}, {"turns": ["Why?"]}]
+    expected, found = prompts_in(generate(outrider, chat[0], rows, *chat[1:], "--raw"))
+    assert found == expected
+
+
+def test_generate_refuses_a_binary_file_before_loading(outrider, chat, tmp_path):
+    file = tmp_path / "prompts.jsonl.gz"
+    file.write_bytes(b"\x1f\x8b\x08\x00\x00")
+    message = run(outrider, "generate", *chat, "--input", file, status=1).stderr
+    assert "binary" in message
+    assert "Loaded" not in message
+
+
 def test_rows_of_public_data_sets(outrider, chat):
     user = {"role": "user", "content": "a\n\nb"}
     parts = [{"type": "text", "text": "a\n"}, {"type": "text", "text": "\nb"}]

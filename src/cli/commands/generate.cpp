@@ -26,6 +26,10 @@ constexpr int kRawPromptTokens = 256;  // a model that continues text may never 
 // Finished replies wait for earlier ones. This many per sequence keep the engine full meanwhile.
 constexpr int kBacklogPerSequence = 8;
 
+bool chats(const CommandLine& line, const ServedModel& model) {
+  return !line.generate.raw && model.codec().chat != nullptr;
+}
+
 Request read_with_flags(const CommandLine& line, const ServedModel& model, Json body) {
   apply_request_flags(line.request, FlagPriority::kDefault, body);
   Request request = read_request(model, body);
@@ -73,8 +77,7 @@ class FileRun {
       Entry& entry = queue_.emplace_back(Entry{{{.number = record->number}, record->item}});
       try {
         entry.running = std::make_unique<RunningRequest>(
-            engine_,
-            read_with_flags(line_, model_, file_.body_of(*record, model_.codec().chat != nullptr)));
+            engine_, read_with_flags(line_, model_, file_.body_of(*record, chats(line_, model_))));
       } catch (const Error& error) {
         entry.fault = error.what();
       }
@@ -118,31 +121,36 @@ ExitStatus answer_file(const CommandLine& line) {
   return FileRun(line, served, *model.deployment().make_engine(), file).run();
 }
 
-std::string prompt_of(const CommandLine& line) {
-  if (line.generate.prompt && line.generate.prompt != "-") return *line.generate.prompt;
-  std::string prompt;
-  if (line.generate.prompt || isatty(STDIN_FILENO) == 0) {
-    char chunk[4096];
-    while (const std::size_t count = std::fread(chunk, 1, sizeof chunk, stdin)) {
-      prompt.append(chunk, count);
-      if (prompt.size() > kMaxLineBytes) {
-        fail("standard input: the prompt is longer than {}", format_bytes(kMaxLineBytes));
-      }
-    }
+// All of standard input, in any encoding that a prompt file may have.
+std::string piped_prompt() {
+  LineReader input("-");
+  input.split_with([](std::string_view /*text*/) { return std::string_view::npos; });
+  const auto whole = input.next();
+  if (whole && whole->too_long) {
+    fail("{}: the prompt is longer than {}", input.name(), format_bytes(kMaxLineBytes));
   }
+  return whole ? whole->text : "";
+}
+
+std::string prompt_of(const CommandLine& line) {
+  const std::optional<std::string>& given = line.generate.prompt;
+  if (given && given != "-") return *given;
+  std::string prompt = given || isatty(STDIN_FILENO) == 0 ? piped_prompt() : "";
   if (prompt.empty()) {
     fail<UsageError>("nothing to answer: give a prompt after the model, or a file with --input");
   }
-  if (prompt.starts_with(kByteOrderMark)) prompt.erase(0, kByteOrderMark.size());
   return prompt;
 }
 
 Json body_for(const std::string& prompt, const CommandLine& line, const ServedModel& model) {
-  if (!line.generate.raw && (model.codec().chat || line.request.system)) {
-    return {{"messages", Json::array({chat_message("user", prompt)})}};
+  if (!utf8::is_valid(prompt)) {
+    log::warning("the prompt is not UTF-8, so some of its bytes are read as U+FFFD");
   }
-  return {{"prompt", utf8::repaired(prompt)},
-          {"max_tokens", line.request.max_tokens.value_or(kRawPromptTokens)}};
+  // A system message that the model cannot take must be refused, not dropped.
+  const bool as_chat = chats(line, model) || line.request.system;
+  Json body = body_for_turn(prompt, as_chat);
+  if (!as_chat) body["max_tokens"] = line.request.max_tokens.value_or(kRawPromptTokens);
+  return body;
 }
 
 ExitStatus answer_prompt(const CommandLine& line) {

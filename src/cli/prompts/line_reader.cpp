@@ -15,6 +15,7 @@
 namespace outrider {
 namespace {
 
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 constexpr std::size_t kChunkBytes = 1 << 16;
 constexpr std::string_view kBlank = " \t\r\n";
 
@@ -46,7 +47,12 @@ std::string_view LineReader::head() {
     if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
     // A bracket alone on its line says too little.
     const bool has_line = text.find('\n', text.find_first_not_of(" \t\r\n[{")) != text.npos;
-    if (has_line || ended_ || text.size() >= kChunkBytes) return text;
+    if (has_line) return text;
+    if (ended_ || text.size() >= kChunkBytes) {
+      returns_end_lines_ = text.find('\n') == text.npos && text.find('\r') < text.size() - 1;
+      if (returns_end_lines_) std::ranges::replace(chunk_, '\r', '\n');
+      return text;
+    }
     fill(/*wait=*/true);
   }
 }
@@ -84,6 +90,7 @@ bool LineReader::fill(bool wait) {
       fail("{}: cannot be read: {}", name_, std::strerror(errno));
     }
   }
+  if (returns_end_lines_) std::ranges::replace(chunk_, '\r', '\n');
   ended_ = count == 0;
   return true;
 }

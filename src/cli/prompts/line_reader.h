@@ -12,7 +12,6 @@
 namespace outrider {
 
 constexpr std::size_t kMaxLineBytes = std::size_t{64} << 20;
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 // The lines of a file or pipe, a few at a time. Blank lines and byte-order marks are skipped.
 class LineReader {
@@ -35,6 +34,7 @@ class LineReader {
   std::optional<Line> next_if_ready() { return read(/*wait=*/false); }
 
   // Before the first line is read: the file's start, with a line that is not blank if it is near.
+  // If that has CRs and no LF, as old Macs wrote it, a CR ends each line.
   std::string_view head();
 
   // Before the first line is read: lines end elsewhere than at a newline. `find_end` is given all
@@ -55,6 +55,7 @@ class LineReader {
   int descriptor_;
   TextDecoder decoder_;
   Splitter find_end_ = [](std::string_view text) { return text.find('\n'); };
+  bool returns_end_lines_ = false;
   bool ended_ = false;         // all that is left is in `chunk_`
   std::int64_t newlines_ = 0;  // among what was taken
   std::string chunk_;          // read from the file, and taken up to `taken_`

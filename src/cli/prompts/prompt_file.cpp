@@ -23,10 +23,18 @@ std::string_view after_space(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(kSpace), text.size()));
 }
 
-// "[INST] Hello" is text.
+std::string lower_case(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+// "[INST] Hello" is text, and a list on the first of some JSON lines is a bad line.
 bool starts_an_array(std::string_view text) {
   if (!text.starts_with('[')) return false;
   const std::string_view rest = after_space(text.substr(1));
+  const std::string_view line = text.substr(0, text.find('\n'));
+  const bool closes = line.ends_with(']') || line.ends_with("]\r");
+  if (closes && after_space(text.substr(line.size())).starts_with('{')) return false;
   return rest.empty() || std::string_view("{[]\"").find(rest.front()) != std::string_view::npos;
 }
 
@@ -52,8 +60,7 @@ std::string string_in(const Json& object, std::initializer_list<const char*> key
 
 // A turn that names nobody is the user's, as in Arena-Hard.
 std::string speaker_of(const Json& turn) {
-  std::string speaker = string_in(turn, {"from", "role"});
-  for (char& c : speaker) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string speaker = lower_case(string_in(turn, {"from", "role"}));
   return speaker.empty() || speaker == "human" ? "user" : speaker;
 }
 
@@ -157,7 +164,9 @@ std::size_t PromptFile::ValueSplitter::find_end(std::string_view text) {
 }
 
 PromptFile::PromptFile(const std::string& path, PlainText plain_text)
-    : lines_(path), plain_text_(plain_text) {}
+    : lines_(path), plain_text_(plain_text) {
+  if (path != "-") choose_format();  // standard input may have nothing to say yet
+}
 
 void PromptFile::choose_format() {
   const std::string_view head = after_space(lines_.head());
@@ -166,8 +175,9 @@ void PromptFile::choose_format() {
     fail("{}: expected text or JSON, found binary data; unpack it, or export it as JSON lines",
          name());
   }
-  const bool named_json = name().ends_with(".json") || name().ends_with(".jsonl");
-  const bool is_text = name().ends_with(".txt")
+  const std::string path = lower_case(name());
+  const bool named_json = path.ends_with(".json") || path.ends_with(".jsonl");
+  const bool is_text = path.ends_with(".txt")
                            ? !head.starts_with("{\"")
                            : plain_text_ == PlainText::kAnywhere && !named_json &&
                                  !head.starts_with('{') && !has_json_line(head);
@@ -177,7 +187,7 @@ void PromptFile::choose_format() {
   } else {
     format_ = is_text ? Format::kText : Format::kJsonLines;
   }
-  if (format_ == Format::kText && (name().ends_with(".csv") || name().ends_with(".tsv"))) {
+  if (format_ == Format::kText && (path.ends_with(".csv") || path.ends_with(".tsv"))) {
     log::warning(
         "{}: each whole line is read as a prompt, the header too; to keep the columns apart, "
         "export it as JSON lines",
@@ -202,7 +212,9 @@ Json PromptFile::body_of(const Record& record, bool chats) const {
     return body_for_turn(record.text, chats);
   }
   Json value = parse_json(record.text, "the request");
-  if (value.is_string()) return body_for_turn(value.get<std::string>(), chats);
+  if (value.is_string() && (record.item > 0 || plain_text_ == PlainText::kAnywhere)) {
+    return body_for_turn(value.get<std::string>(), chats);
+  }
   if (!value.is_object()) {
     fail("expected an object with `prompt` or `messages`, found a JSON {}", value.type_name());
   }

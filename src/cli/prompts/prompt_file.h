@@ -22,7 +22,7 @@ class EmptyConversation : public Error {
 class PromptFile {
  public:
   enum class PlainText : bool {
-    kIfNamed,  // only in a .txt file; elsewhere a line that is not JSON is at fault
+    kIfNamed,  // only in a .txt file; elsewhere a line that is no JSON object is at fault
     kAnywhere,
   };
 
