@@ -49,6 +49,11 @@ def test_built_in_prompts_and_the_text_report(outrider, checkpoints):
     assert "bandwidth" not in text
 
 
+def test_answers_of_one_token_have_a_speed_up(outrider, checkpoints):
+    flags = ["--max-tokens", 1, "--num-prompts", 1, "--parts", "plain,speculative"]
+    assert bench(outrider, checkpoints / "llama", *flags)["speedup"] > 0
+
+
 def test_a_config_alone_is_enough(outrider, checkpoints, tmp_path):
     shutil.copy(checkpoints / "qwen3" / "config.json", tmp_path)
     flags = ["--load-format", "dummy", "--parts", "plain,rows", "--rows", 8, "--context", 300]

@@ -99,9 +99,10 @@ Json bandwidth_json(const BenchResults& results) {
 
 }  // namespace
 
-// With several in flight, one request's decoding time holds the others' prefill too.
+// With several in flight, one request's decoding time holds the others' prefill too. Answers of
+// one token have none.
 double BenchResults::speed_of(const DecodingRun& run) const {
-  return concurrency == 1 ? decode_speed(run) : throughput(run);
+  return concurrency == 1 && run.decoded_tokens > 0 ? decode_speed(run) : throughput(run);
 }
 
 double BenchResults::speedup_of(const DecodingRun& run) const {

@@ -48,22 +48,19 @@ constexpr std::string_view kPrompts[] = {
 };
 
 // Only the prompt and the ending count: a drafter is judged on what the bare target would say.
-Job greedy_job(Request request) {
-  Job& asked = request.choices.front().job;
-  const auto kept = std::min<std::ptrdiff_t>(std::ssize(asked.prompt), kMostPromptTokens);
-  return {.prompt = {asked.prompt.end() - kept, asked.prompt.end()},
-          .max_tokens = std::min(asked.max_tokens, kMostAnswerTokens),
-          .stop_tokens = std::move(asked.stop_tokens)};
-}
-
 Job greedy_job(const CommandLine& line, const ServedModel& model, Json body) {
   apply_request_flags(line.request, FlagPriority::kOverride, body);
   body.erase("min_tokens");
+  Json& kept = body["truncate_prompt_tokens"];
+  const bool is_cut = kept.is_number() && kept > 0 && kept < kMostPromptTokens;
+  if (!is_cut && model.limits().max_context > kMostPromptTokens) kept = kMostPromptTokens;
   const bool has_length = !body["max_tokens"].is_null() || !body["max_completion_tokens"].is_null();
   if (!has_length) body["max_tokens"] = 1;  // the engine fits the real one to the context
-  Job job = greedy_job(read_request(model, body));
-  if (!has_length) job.max_tokens = kAnswerTokens;
-  return job;
+
+  Job asked = std::move(read_request(model, body).choices.front().job);
+  return {.prompt = std::move(asked.prompt),
+          .max_tokens = has_length ? std::min(asked.max_tokens, kMostAnswerTokens) : kAnswerTokens,
+          .stop_tokens = std::move(asked.stop_tokens)};
 }
 
 // None if the model has no tokenizer, or too short a context for them.
