@@ -111,7 +111,9 @@ void agree_on_sizes(ranks::Group& group, const DeploymentOptions& options, Engin
   const std::vector<EngineOptions> all = exchange(group, engine);
   for (int rank = 0; rank < options.ranks; ++rank) {
     engine.state_bytes = std::min(engine.state_bytes, all[rank].state_bytes);
-    engine.max_step_rows = std::min(engine.max_step_rows, all[rank].max_step_rows);
+    if (options.device == DeviceKind::kCuda) {  // only a GPU sets memory aside for its steps
+      engine.max_step_rows = std::min(engine.max_step_rows, all[rank].max_step_rows);
+    }
     // A node's first rank speaks for it, so that on one machine the context stays as planned.
     if (rank % ranks_per_node(options) != 0 || all[rank].max_context >= engine.max_context) {
       continue;
