@@ -27,6 +27,7 @@ ModelSizes measure_model(DeploymentOptions options, const Deployment& deployment
   if (options.ranks == 1 || !deployment.target_report()) return beside(deployment);
   options.ranks = 1;
   options.rank = 0;
+  options.cluster = {};
   return beside(Deployment(options));
 }
 

@@ -88,6 +88,12 @@ def test_a_kernel_set_that_the_processor_lacks_is_a_finding(outrider, model, mon
     assert "scalar" in finding["fix"]
 
 
+@pytest.mark.parametrize("node", [0, 1])
+def test_the_flags_of_two_machines_are_checked_on_one(outrider, model, node):
+    report = check(outrider, model, "-tp", 2, "--nnodes", 2, "--node-rank", node)
+    assert report["per_rank"] == check(outrider, model, "-tp", 2)["per_rank"]
+
+
 def test_a_warning_says_how_many_requests_memory_holds(outrider, model):
     flags = ["--max-model-len", 64, "--max-num-seqs", 100, "--kv-cache-memory"]
     report = check(outrider, model, *flags, "1M")
