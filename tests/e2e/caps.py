@@ -18,7 +18,7 @@ def slowdown(program):
     return 20 if re.search(rb"__[at]san_init", Path(program).read_bytes()) else 1
 
 
-def run_capped(program, *arguments, seconds, mebibytes, stdin=""):
+def run_capped(program, command, *arguments, seconds, mebibytes, stdin=""):
     """The exit status, the output and the processor time. Passing a cap ends the process."""
 
     def set_caps():
@@ -28,7 +28,7 @@ def run_capped(program, *arguments, seconds, mebibytes, stdin=""):
 
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     done = subprocess.run(
-        [program, *map(str, arguments), "--threads", "1", "--kv-cache-memory", "16M"],
+        [program, command, "--threads", "1", "--kv-cache-memory", "16M", *map(str, arguments)],
         input=stdin.encode(),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
