@@ -80,7 +80,9 @@ def test_the_largest_values_change_no_answer(outrider, llama, flags):
 def test_more_threads_than_memory_holds_is_an_error(outrider, llama):
     if slowdown(outrider) > 1:
         pytest.skip("memory is not capped under a sanitizer")
-    done = run_capped(outrider, "generate", llama, "Hi", "--threads", 1024, seconds=5, mebibytes=640)
+    done = run_capped(
+        outrider, "generate", llama, "Hi", "--threads", 1024, seconds=5, mebibytes=640
+    )
     assert done.status == 1
     assert "lower --threads" in done.output
 

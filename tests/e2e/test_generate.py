@@ -81,8 +81,18 @@ def test_a_piped_prompt_is_decoded_as_a_file_is(outrider, llama):
     text = "Café\n\nau lait\n"
     expected = json.loads(answer(text).stdout)["prompt_token_ids"]
     for encoding in ("utf-8-sig", "utf-16"):
-        assert json.loads(answer(stdin=text.encode(encoding)).stdout)["prompt_token_ids"] == expected
+        assert (
+            json.loads(answer(stdin=text.encode(encoding)).stdout)["prompt_token_ids"] == expected
+        )
     assert "not UTF-8" in answer(stdin=text.encode("latin-1")).stderr
+
+
+def test_an_endless_prompt_is_refused(outrider, llama):
+    with open("/dev/zero") as endless:
+        command = [outrider, "generate", llama]
+        done = subprocess.run(command, stdin=endless, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 1
+    assert "longer than 64.0 MiB" in done.stderr
 
 
 def test_a_file_saved_on_windows_works_as_a_clean_one(outrider, llama, tmp_path):

@@ -124,7 +124,10 @@ ExitStatus answer_file(const CommandLine& line) {
 // All of standard input, in any encoding that a prompt file may have.
 std::string piped_prompt() {
   LineReader input("-");
-  input.split_with([](std::string_view /*text*/) { return std::string_view::npos; });
+  input.split_with([seen = std::size_t{0}](std::string_view text) mutable {
+    seen += text.size();
+    return seen > kMaxLineBytes ? text.size() : std::string_view::npos;  // a pipe may never end
+  });
   const auto whole = input.next();
   if (whole && whole->too_long) {
     fail("{}: the prompt is longer than {}", input.name(), format_bytes(kMaxLineBytes));

@@ -20,7 +20,7 @@ int read_count(std::string_view text, int least = 1, int most = 1 << 30);
 std::vector<int> read_counts(std::string_view text, int least, int most);  // 1,2,3 or [1, 2, 3]
 std::int64_t read_integer(std::string_view text);
 double read_number(std::string_view text, double least, double most);
-std::string read_name(std::string_view text);  // not empty, as an unset variable would leave it
+std::string read_name(std::string_view text);                  // any text but the empty one
 std::vector<std::string> read_strings(std::string_view text);  // a JSON list, or a,b,c
 
 // The JSON object `text` merged into the one in `object`, which may be empty.
