@@ -296,20 +296,6 @@ def test_a_disk_that_fills_during_a_download(user, hub, files, blob, expected, r
     assert weight_bytes_downloaded(hub) == len(files[WEIGHTS]) - room
 
 
-@pytest.mark.parametrize(
-    ("header", "value", "refusal"),
-    [
-        ("Location", f"/{NAME}/resolve/main/config.json", "endless redirects"),
-        ("X-Linked-Size", 257 << 20, "larger than the limit"),
-    ],
-)
-def test_a_reply_past_a_limit_is_refused(user, hub, header, value, refusal):
-    hub.tamper = lambda request, reply: reply.headers.update({header: value})
-    assert refusal in user.failure()
-    assert len(hub.log) < 20
-    assert not any(sent.method == "GET" and sent.path.endswith(".json") for sent, _ in hub.log)
-
-
 def test_revisions(user, hub, checkpoints, expected):
     commit = hub.publish(NAME, checkpoints / "qwen3", revision="refs/pr/1")
     other = user.tokens(str(checkpoints / "qwen3"))

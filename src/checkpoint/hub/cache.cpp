@@ -98,8 +98,8 @@ bool Cache::is_marked_absent(const std::string& commit, std::string_view file) c
 // The mark only saves a request, so a failure to write it is no fault.
 void Cache::mark_absent(const std::string& commit, std::string_view file) const {
   std::error_code ignored;
-  if (!fs::is_directory(snapshot(commit), ignored))
-    return;  // other tools would see a damaged cache
+  // Without a snapshot, other tools would see a damaged cache.
+  if (!fs::is_directory(snapshot(commit), ignored)) return;
   const fs::path path = fmt::format("{}/.no_exist/{}/{}", folder_, commit, file);
   fs::create_directories(path.parent_path(), ignored);
   const Descriptor mark(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, kFileMode));

@@ -105,7 +105,7 @@ HttpResponse Client::follow(HttpRequest request, BodySink sink) {
     }
     request.url = response.redirect;
   }
-  throw not_a_hub(origin_, "endless redirects");
+  throw not_a_hub(origin_, fmt::format("more than {} redirects", kMaxRedirects));
 }
 
 bool Client::wait_to_retry(const HttpResponse& response, int failures) {
@@ -235,6 +235,7 @@ Client::Listing Client::list(const std::string& revision) {
   Listing listing;
   try {
     follow({.url = url, .silent_seconds = kHurriedSeconds}, append);
+    if (body.size() > kMaxListingBytes) return {};
     const Json info = parse_json(body, url);
     listing.commit = info.value("sha", "");
     for (const Json& file : info.at("siblings")) listing.files.push_back(file.at("rfilename"));

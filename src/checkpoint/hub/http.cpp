@@ -7,15 +7,20 @@
 #include <cstdlib>
 #include <exception>
 
-#include "base/error.h"
+#include "checkpoint/storage/fault.h"
 
 namespace outrider::hub {
 namespace {
 
 constexpr long kMaxConnectSeconds = 10;
 constexpr long kBufferBytes = 512 << 10;
-constexpr std::size_t kMaxHeaderBytes = 1 << 20;
+constexpr std::size_t kMaxHeaderBytes = 64 << 10;  // below libcurl's limits, on one line and on all
 constexpr std::size_t kMaxIgnoredBytes = 64 << 10;  // read only to keep the connection
+#if CURL_AT_LEAST_VERSION(8, 6, 0)
+constexpr CURLcode kHeaderTooLong = CURLE_TOO_LARGE;
+#else
+constexpr CURLcode kHeaderTooLong = CURLE_OUT_OF_MEMORY;
+#endif
 
 // One exchange, as libcurl's callbacks see it. No exception may pass through them.
 struct Transfer {
@@ -125,6 +130,12 @@ HttpResponse Http::exchange(const HttpRequest& request, BodySink sink) {
   configure(request, transfer);
   const CURLcode code = curl_easy_perform(handle.get());
   if (transfer.exception) std::rethrow_exception(transfer.exception);
+  if (transfer.header_bytes > kMaxHeaderBytes || code == kHeaderTooLong) {
+    throw Fault(
+        fmt::format("cannot be fetched from {}: its reply's headers pass the limit of {} KiB",
+                    origin_of(request.url), kMaxHeaderBytes >> 10),
+        "check HF_ENDPOINT, and whether a proxy or a login page is in the way");
+  }
 
   HttpResponse response = std::move(transfer.response);
   if (code != CURLE_OK && !transfer.has_enough) response.failure = curl_easy_strerror(code);

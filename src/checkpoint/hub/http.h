@@ -37,6 +37,7 @@ using BodySink = FunctionRef<bool(const HttpResponse& response, std::string_view
 class Http {
  public:
   Http();
+  // Throws a Fault for headers past their limit, and whatever the sink throws.
   HttpResponse exchange(const HttpRequest& request, BodySink sink);
 
  private:
