@@ -11,13 +11,17 @@ std::string_view name_of(Severity severity) {
 
 void Findings::add(Finding finding) {
   constexpr std::size_t kMaxFindings = 1000;
-  if (findings_.size() >= kMaxFindings) {
-    finding = {Severity::kError, "", "findings", "there are too many more to list",
-               "fix those above, and check again"};
+  if (findings_.size() > kMaxFindings) {  // the last stands for the rest, and is as grave as any
+    findings_.back().severity = std::min(findings_.back().severity, finding.severity);
+    return;
   }
-  if (std::ranges::find(findings_, finding) == findings_.end()) {
-    findings_.push_back(std::move(finding));
+  if (std::ranges::find(findings_, finding) != findings_.end()) return;
+  if (findings_.size() == kMaxFindings) {
+    finding = {finding.severity, "", "findings",
+               "there are more than the " + std::to_string(kMaxFindings) + " that are listed",
+               "fix those, and check again"};
   }
+  findings_.push_back(std::move(finding));
 }
 
 void Findings::error(std::string file, std::string subject, std::string message, std::string fix) {

@@ -145,10 +145,21 @@ def test_a_file_past_a_limit_is_refused_quickly(outrider, model, name, write, re
     assert done.status == 1 and refusal in done.output and name in done.output, done.output
 
 
-def test_an_index_of_thousands_of_bad_names_gives_a_bounded_report(outrider, model):
-    write = text(lambda: json.dumps({"weight_map": {k: f"../{k}" for k in keys(5000)}}))
-    done = check(outrider, model, INDEX, write, seconds=2, mebibytes=100)
-    assert done.status == 1 and done.output.count("error") <= 1010
+@pytest.mark.parametrize(
+    ("faulty", "missing", "last"), [(0, 9999, "error"), (1001, 0, "warning"), (1500, 1, "error")]
+)
+def test_one_finding_stands_for_all_after_the_first_thousand(
+    outrider, model, faulty, missing, last
+):
+    shards = {k: k for k in keys(faulty + missing)} | {"lm_head.weight": WEIGHTS}
+    (model / INDEX).write_text(json.dumps({"weight_map": shards}))
+    for shard in keys(faulty):  # a byte after the last tensor is a warning
+        (model / shard).write_bytes(struct.pack("<Q", 2) + b"{}x")
+    done = run_capped(outrider, "check", model, "--json", seconds=2, mebibytes=200)
+    findings = json.loads(done.output)["findings"]
+    assert len(findings) == 1001
+    assert (findings[-1]["subject"], findings[-1]["severity"]) == ("findings", last)
+    assert done.status == (last == "error")
 
 
 def repeated(step):
