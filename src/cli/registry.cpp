@@ -38,6 +38,7 @@ constexpr std::array kFamilies{
     FAMILY("muse_glimmer", build_muse_glimmer),
     FAMILY("mistral4", build_mistral4),
     FAMILY("step3p7", build_step3p7),
+    FAMILY("step3p5", build_step3p7),
     FAMILY("glm5_next", build_glm5_next),
 };
 

@@ -62,9 +62,13 @@ void read_rope_scaling(const Config& scaling, const Config& model, RopeSettings&
   settings.amplitude = yarn_amplitude(scaling, settings.factor);
 }
 
-RopeSettings read_rope(const Config& config, RopeDefaults defaults) {
+Config rope_section(const Config& config) {
   const Config old_style = config.section("rope_scaling");
-  const Config parameters = old_style.empty() ? config.section("rope_parameters") : old_style;
+  return old_style.empty() ? config.section("rope_parameters") : old_style;
+}
+
+RopeSettings read_rope(const Config& config, RopeDefaults defaults) {
+  const Config parameters = rope_section(config);
   const Config keys = parameters.over(config);
   RopeSettings settings;
   settings.theta = keys.positive("rope_theta", defaults.theta);

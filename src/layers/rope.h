@@ -30,7 +30,9 @@ struct RopeDefaults {
   double fraction = 1;
 };
 
-// Reads `rope_parameters`, or `rope_scaling` beside flat keys.
+// `rope_scaling` unless it is empty, else `rope_parameters`. The two are never merged.
+Config rope_section(const Config& config);
+// Reads that object, and the flat keys where it is silent.
 RopeSettings read_rope(const Config& config, RopeDefaults defaults = {});
 // Reads only the scaling, from the object that holds it.
 void read_rope_scaling(const Config& scaling, const Config& model, RopeSettings& settings);

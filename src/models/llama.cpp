@@ -40,12 +40,15 @@ TargetParts build_llama(const Blueprint& root) {
       .qkv_bias = qwen2 || attention_bias,
       .output_bias = !qwen2 && attention_bias,
       .head_norm = qwen3 || moe ? std::optional(norm) : std::nullopt};
-  MlpSettings mlp = read_mlp(config, "intermediate_size", parts.width);
-  mlp.biased = config.flag("mlp_bias").value_or(false);
   require_silu(config);
   require_flag(config, "use_sliding_window", false);
   const auto experts = moe ? read_experts(config, parts.width, depth)
                            : std::vector<std::optional<MixtureSettings>>(depth);
+  MlpSettings mlp{};
+  if (!moe || std::ranges::any_of(experts, [](const auto& layer) { return !layer; })) {
+    mlp = read_mlp(config, "intermediate_size", parts.width);
+    mlp.biased = config.flag("mlp_bias").value_or(false);
+  }
 
   const Blueprint model = root.under("model");
   parts.bind_tables(model.binder, "embed_tokens", root.binder, "lm_head", ties_head(config));

@@ -30,6 +30,11 @@ bool ties_head(const Config& root) {
   return root.over(text_config(root)).flag("tie_word_embeddings").value_or(false);
 }
 
+std::string_view spelling_in(const Config& config, std::string_view published,
+                             std::string_view resaved) {
+  return config.has(resaved) && !config.has(published) ? resaved : published;
+}
+
 void require_flag(const Config& config, std::string_view key, bool value) {
   config.refuse_if(config.flag(key).value_or(value) != value, key);
 }
@@ -55,10 +60,10 @@ ExpertCounts read_expert_counts(const Config& config, std::string_view total_key
 }
 
 MixtureSettings read_qwen_experts(const Config& config, int width, int layers) {
-  const bool resaved = config.has("num_local_experts") && !config.has("num_experts");
-  return {.expert = read_mlp(config, "moe_intermediate_size", width),
-          .counts = read_expert_counts(config, resaved ? "num_local_experts" : "num_experts",
-                                       "num_experts_per_tok", layers)};
+  return {
+      .expert = read_mlp(config, "moe_intermediate_size", width),
+      .counts = read_expert_counts(config, spelling_in(config, "num_experts", "num_local_experts"),
+                                   "num_experts_per_tok", layers)};
 }
 
 std::optional<MlpSettings> read_shared_experts(const Config& config, std::string_view key,

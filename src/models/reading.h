@@ -20,6 +20,9 @@ std::string text_key(const Config& root, std::string_view key);
 // Of a Hugging Face config: hidden_size, vocab_size and the context.
 TargetParts read_outline(std::string family, const Config& text);
 bool ties_head(const Config& root);
+// The published key, unless the config has only the one that transformers saves in its place.
+std::string_view spelling_in(const Config& config, std::string_view published,
+                             std::string_view resaved);
 
 // Refuses a flag that is given with another value than the one that is implemented.
 void require_flag(const Config& config, std::string_view key, bool value);

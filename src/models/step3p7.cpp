@@ -1,6 +1,8 @@
 // Step-3.7-Flash: gated attention and stacked experts, with settings that vary from layer to layer.
+// transformers saves its config under other keys than the published ones, and both are read.
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "layers/attention.h"
 #include "models/reading.h"
@@ -36,18 +38,17 @@ void refuse_variants(const Config& config) {
 }
 
 // A string of numbers with commas between them, or a list. Nothing if it is at fault.
-std::optional<std::vector<int>> read_expert_layers(const Config& config) {
-  constexpr std::string_view kKey = "moe_layers_enum";
-  if (config.is_list(kKey)) return config.integers(kKey);
-  config.refuse_if(!config.is_text(kKey), kKey);
-  if (!config.is_text(kKey)) return std::nullopt;
-  const std::string text = *config.text(kKey);
+std::optional<std::vector<int>> read_layer_numbers(const Config& config, std::string_view key) {
+  if (config.is_list(key)) return config.integers(key);
+  config.refuse_if(!config.is_text(key), key);
+  if (!config.is_text(key)) return std::nullopt;
+  const std::string text = *config.text(key);
   std::vector<int> layers;
   for (std::size_t at = 0; (at = text.find_first_not_of(", ", at)) != std::string::npos;) {
     const auto [end, error] =
         std::from_chars(&text[at], text.data() + text.size(), layers.emplace_back());
     if (error != std::errc()) {
-      config.error(kKey, "expected layer numbers with commas between them",
+      config.error(key, "expected layer numbers with commas between them",
                    "restore the published value");
       return std::nullopt;
     }
@@ -56,29 +57,81 @@ std::optional<std::vector<int>> read_expert_layers(const Config& config) {
   return layers;
 }
 
-Heads read_step_heads(const Config& config) {
-  Heads heads{config.count("num_attention_heads"), config.count("num_attention_groups"),
-              config.count("head_dim"), config.path_of("num_attention_heads"),
-              config.path_of("num_attention_groups")};
-  check_grouping(config, "num_attention_groups", heads);
+// Whether each of the target's layers has experts. Where the config is at fault, the tensors say.
+std::vector<bool> read_sparse_layers(const Config& config, int depth,
+                                     FunctionRef<bool(int)> stores_experts) {
+  constexpr std::string_view kTypesKey = "mlp_layer_types";
+  if (config.has(kTypesKey)) {
+    return LayerLists(config, depth).choices(kTypesKey, {"sparse"}, {"dense"}, stores_experts);
+  }
+  const auto listed = read_layer_numbers(config, "moe_layers_enum");
+  std::vector<bool> sparse(depth);
+  for (int i = 0; i < depth; ++i) {
+    sparse[i] = listed ? std::ranges::count(*listed, i) > 0 : stores_experts(i);
+  }
+  return sparse;
+}
+
+Heads read_step_heads(const Config& config, std::string_view type) {
+  constexpr std::string_view kSlidingKey = "num_sliding_attention_heads";
+  const Config other = config.section("attention_other_setting");
+  const Config keys = other.text("attention_type") == type ? other.over(config) : config;
+  const std::string_view queries =
+      type == kSliding && keys.has(kSlidingKey) ? kSlidingKey : "num_attention_heads";
+  const std::string_view groups = spelling_in(keys, "num_attention_groups", "num_key_value_heads");
+  Heads heads{keys.count(queries), keys.count(groups), keys.count("head_dim"),
+              keys.path_of(queries), keys.path_of(groups)};
+  check_grouping(keys, groups, heads);
   return heads;
 }
 
-// The attention of one type of layer, but for the rotary settings that each layer has to itself.
+// The attention of one type of layer, but for its rotation.
 AttentionSettings read_attention(const Config& config, std::string_view type) {
-  const Config other = config.section("attention_other_setting");
-  const std::vector<std::string> scaled = config.texts("yarn_only_types");
-  RopeSettings rope;
-  if (scaled.empty() || std::ranges::count(scaled, type) > 0) {
-    read_rope_scaling(config.section("rope_scaling"), config, rope);
+  const Heads heads = read_step_heads(config, type);
+  const double width = std::max(heads.width, 1);
+  return {.hidden = config.size("hidden_size"),
+          .heads = heads,
+          .head_norm = read_norm(config),
+          .query_scale = static_cast<float>(
+              std::sqrt(width / config.positive("query_pre_attn_scalar", width))),
+          .gate = OutputGate::kPerHead,
+          .window = type == kSliding ? config.size("sliding_window") : 0};
+}
+
+// As transformers saves them: an object for each type of layer.
+std::vector<RopeSettings> read_ropes_by_type(const Config& config, const std::vector<bool>& full) {
+  std::vector<RopeSettings> ropes;
+  for (const bool is_full : full) {
+    const Config keys = config.section("rope_parameters").section(is_full ? kFull : kSliding);
+    read_rope_scaling(keys, config, ropes.emplace_back(read_rope(keys, {.theta = std::nullopt})));
   }
-  return {
-      .hidden = config.size("hidden_size"),
-      .heads = read_step_heads(other.text("attention_type") == type ? other.over(config) : config),
-      .rope = rope,
-      .head_norm = read_norm(config),
-      .gate = OutputGate::kPerHead,
-      .window = type == kSliding ? config.size("sliding_window") : 0};
+  return ropes;
+}
+
+// As published: lists with an entry for each layer, and one scaling for the types that it names.
+std::vector<RopeSettings> read_ropes_by_layer(const Config& config, const LayerLists& lists,
+                                              const std::vector<bool>& full) {
+  const auto one = [](int) { return 1.0; };
+  const std::vector<double> thetas = config.is_list("rope_theta")
+                                         ? lists.numbers("rope_theta", one)
+                                         : std::vector(full.size(), config.positive("rope_theta"));
+  const std::vector<double> fractions = lists.numbers("partial_rotary_factors", one);
+  config.refuse_if(std::ranges::count(thetas, 0) > 0, "rope_theta");
+  config.refuse_if(std::ranges::any_of(fractions, [](double share) { return share > 1; }),
+                   "partial_rotary_factors");
+
+  RopeSettings scaled;
+  read_rope_scaling(rope_section(config), config, scaled);
+  const std::vector<std::string> scaled_types = config.texts("yarn_only_types");
+  std::vector<RopeSettings> ropes(full.size());
+  for (std::size_t i = 0; i < full.size(); ++i) {
+    if (scaled_types.empty() || std::ranges::count(scaled_types, full[i] ? kFull : kSliding) > 0) {
+      ropes[i] = scaled;
+    }
+    ropes[i].theta = thetas[i];
+    ropes[i].fraction = fractions[i];
+  }
+  return ropes;
 }
 
 // Of the target's layers, and then of `mtp_layers` more.
@@ -91,16 +144,13 @@ std::vector<LayerSettings> read_layers(const Config& config, int mtp_layers) {
   };
   const std::vector<bool> full =
       lists.choices("layer_types", {kFull}, {kSliding}, [](int i) { return i % 4 == 0; });
-  const std::vector<double> thetas = config.is_list("rope_theta")
-                                         ? numbers("rope_theta", 1)
-                                         : std::vector(full.size(), config.positive("rope_theta"));
-  const std::vector<double> fractions = numbers("partial_rotary_factors", 1);
+  const Config parameters = config.section("rope_parameters");
+  const std::vector<RopeSettings> ropes = parameters.has(kFull) || parameters.has(kSliding)
+                                              ? read_ropes_by_type(config, full)
+                                              : read_ropes_by_layer(config, lists, full);
   const std::vector<double> limits = numbers("swiglu_limits", 0);
   const std::vector<double> shared_limits = numbers("swiglu_limits_shared", 0);
   if (!config.integers("use_rope_layers").empty()) numbers("use_rope_layers", 1);
-  config.refuse_if(std::ranges::count(thetas, 0) > 0, "rope_theta");
-  config.refuse_if(std::ranges::any_of(fractions, [](double share) { return share > 1; }),
-                   "partial_rotary_factors");
 
   const AttentionSettings full_attention = read_attention(config, kFull);
   const AttentionSettings sliding_attention = read_attention(config, kSliding);
@@ -108,7 +158,9 @@ std::vector<LayerSettings> read_layers(const Config& config, int mtp_layers) {
   const MlpSettings shared = read_mlp(config, "share_expert_dim", width);
   const MixtureSettings experts{
       .expert = read_mlp(config, "moe_intermediate_size", width),
-      .counts = read_expert_counts(config, "moe_num_experts", "moe_top_k", depth),
+      .counts =
+          read_expert_counts(config, spelling_in(config, "moe_num_experts", "n_routed_experts"),
+                             spelling_in(config, "moe_top_k", "num_experts_per_tok"), depth),
       .routing = {.sigmoid = true,
                   .scale = static_cast<float>(config.positive("moe_router_scaling_factor", 1))},
       .routing_bias = "router_bias",
@@ -118,8 +170,7 @@ std::vector<LayerSettings> read_layers(const Config& config, int mtp_layers) {
   for (int i = 0; i < depth + mtp_layers; ++i) {
     LayerSettings layer{full[i] ? full_attention : sliding_attention, dense, shared, experts};
     layer.dense.activation = layer.shared.activation = {static_cast<float>(shared_limits[i]), true};
-    layer.attention.rope->theta = thetas[i];
-    layer.attention.rope->fraction = fractions[i];
+    layer.attention.rope = ropes[i];
     layer.experts.expert.activation = {static_cast<float>(limits[i]), true};
     layers.push_back(layer);
   }
@@ -145,7 +196,8 @@ void check_mtp_config(const Config& root, int layers) { read_layers(text_config(
 Predictor build_mtp_layer(const Blueprint& layer, int index, int layers) {
   const Binder& binder = layer.binder;
   const Config config = text_config(binder.config());
-  const LayerSettings settings = read_layers(config, layers).end()[index - layers];
+  const LayerSettings settings =
+      read_layers(config, layers)[config.count("num_hidden_layers") + index];
   const int width = settings.dense.width;
   const int vocabulary = config.size("vocab_size");
   const Binder head = binder.under("transformer.shared_head");
@@ -167,14 +219,12 @@ TargetParts build_step3p7(const Blueprint& root) {
   const TextPrefix prefix(root.binder, {"model", "model.language_model"});
   const Binder model = root.binder.under(prefix.main());
   parts.bind_tables(model, "embed_tokens", root.binder, "lm_head", ties_head(root.binder.config()));
-  const auto expert_layers = read_expert_layers(config);
-  int depth = 0;
-  for (const LayerSettings& settings : read_layers(config, 0)) {
-    const Blueprint layer = root.under(prefix.layer(depth));
-    const bool has_experts =
-        expert_layers ? std::ranges::count(*expert_layers, depth) > 0 : layer.binder.stores("moe");
-    parts.layers.push_back(bind_layer(layer, settings, has_experts));
-    ++depth;
+  const int depth = config.count("num_hidden_layers");
+  const std::vector<bool> sparse = read_sparse_layers(
+      config, depth, [&](int i) { return root.binder.under(prefix.layer(i)).stores("moe"); });
+  const std::vector<LayerSettings> settings = read_layers(config, 0);
+  for (int i = 0; i < depth; ++i) {
+    parts.layers.push_back(bind_layer(root.under(prefix.layer(i)), settings[i], sparse[i]));
   }
   parts.final_norm = RmsNorm(model, "norm", parts.width, read_norm(config));
   for (const char* unused : {"vision_model", "vit_large_projector"}) {

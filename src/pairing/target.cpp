@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "layers/rope.h"
 #include "layers/sharing.h"
 
 namespace outrider {
@@ -17,7 +18,7 @@ void TargetParts::bind_tables(const Binder& embedding_binder, std::string_view e
 int read_max_context(const Config& config) {
   constexpr double kLongest = 1 << 24;
   const double declared = config.positive("max_position_embeddings");
-  const Config scaling = config.section("rope_scaling").over(config.section("rope_parameters"));
+  const Config scaling = rope_section(config);
   const bool yarn = scaling.text(scaling.has("rope_type") ? "rope_type" : "type") == "yarn";
   const double stretched =
       yarn ? scaling.number("factor").value_or(1) *

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from commands import generate, greedy
+from commands import generate, greedy, run
 from editable import Editable
 from formats import read, rewrite, stored
 
@@ -119,7 +119,7 @@ def test_a_drafter_borrows_a_quantised_head_and_embedding(answer, edit, checkpoi
 
 
 @pytest.mark.parametrize("prefix", ["model.", "model.language_model."])
-@pytest.mark.parametrize("name", ["qwen3_5", "qwen3_5_moe", "glm5_next"])
+@pytest.mark.parametrize("name", ["qwen3_5", "qwen3_5_moe", "glm5_next", "step3p7"])
 def test_a_text_only_export(answer, edit, checkpoints, name, prefix):
     files = edit(name).drop("model.visual")
     kept = {key: files.config.get(key) for key in ("tie_word_embeddings", "quantization_config")}
@@ -145,6 +145,64 @@ def test_dense_layers_among_qwens_experts(answer, edit, key, value):
             for expert in range(alike.config["num_experts"]):
                 alike.tensors[f"{mlp}.experts.{expert}.{part}"] = first
     assert_alike(answer(dense), answer(alike))
+
+
+def test_yarn_added_beside_rope_parameters_stretches_the_context(outrider, edit):
+    files = edit("qwen3").set("rope_parameters", {"rope_type": "default"})
+    files.set("rope_scaling", {"type": "yarn", "factor": 4})
+    longest = 4 * files.config["max_position_embeddings"]
+    run(outrider, "check", files.save(), "--max-model-len", longest)
+
+
+def test_qwens_experts_need_no_dense_width(answer, edit, checkpoints):
+    found = answer(edit("qwen3_moe").set("intermediate_size", None))
+    assert outputs(found) == outputs(answer(checkpoints / "qwen3_moe"))
+
+
+def test_steps_rotary_scaling_may_be_called_rope_parameters(answer, edit, checkpoints):
+    files = edit("step3p7")
+    text = files.config["text_config"]
+    text["rope_parameters"] = text.pop("rope_scaling")
+    assert_alike(answer(files, "mtp"), answer(checkpoints / "step3p7", "mtp"))
+
+
+def resaved_step(edit):
+    """With the keys that transformers 5.27 writes. It drops the MTP layers."""
+    files = edit("step3p7").drop(*(f"model.layers.{i}." for i in (5, 6, 7)))
+    text = files.config["text_config"]
+    thetas, shares = text.pop("rope_theta"), text.pop("partial_rotary_factors")
+    full, sliding = (
+        {"rope_type": "default", "rope_theta": thetas[i], "partial_rotary_factor": shares[i]}
+        for i in (0, 1)
+    )
+    sparse = text.pop("moe_layers_enum").split(",")
+    text |= {
+        "rope_parameters": {
+            "full_attention": full | text.pop("rope_scaling"),
+            "sliding_attention": sliding,
+        },
+        "mlp_layer_types": ["sparse" if str(i) in sparse else "dense" for i in range(5)],
+        "num_key_value_heads": text.pop("num_attention_groups"),
+        "num_sliding_attention_heads": text.pop("attention_other_setting")["num_attention_heads"],
+        "n_routed_experts": text.pop("moe_num_experts"),
+        "num_experts_per_tok": text.pop("moe_top_k"),
+        "query_pre_attn_scalar": text["head_dim"],
+    }
+    text |= {key: text[key][:5] for key in ("layer_types", "swiglu_limits", "swiglu_limits_shared")}
+    return files
+
+
+def test_step_as_transformers_saves_it(answer, edit, checkpoints):
+    assert outputs(answer(resaved_step(edit))) == outputs(answer(checkpoints / "step3p7"))
+
+
+def test_steps_own_attention_scale_is_that_of_larger_queries(answer, edit):
+    scaled, doubled = resaved_step(edit), resaved_step(edit)
+    scaled.config["text_config"]["query_pre_attn_scalar"] /= 4
+    for name, tensor in doubled.tensors.items():
+        if name.endswith("q_norm.weight"):
+            doubled.tensors[name] = stored(2 * (1 + read(tensor)) - 1)
+    assert_alike(answer(scaled), answer(doubled))
 
 
 def test_glms_later_drafts_select_their_own_keys_unless_told_to_share(answer, edit, checkpoints):

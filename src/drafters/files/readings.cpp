@@ -7,7 +7,7 @@ std::optional<double> target_rotary_base(const Pairing& pairing) {
   Findings ignored;  // the target has reported its own faults
   const Config root(pairing.target_checkpoint.config(), "", ignored);
   const Config text = root.section("text_config").over(root);
-  const Config keys = text.section("rope_scaling").over(text.section("rope_parameters")).over(text);
+  const Config keys = rope_section(text).over(text);
   if (!keys.is_list("rope_theta")) return keys.number("rope_theta");
   const std::vector<double> by_layer = keys.numbers("rope_theta");
   return by_layer.empty() ? std::nullopt : std::optional(by_layer.front());
