@@ -28,7 +28,11 @@ Mixture::Mixture(const Binder& binder, const MixtureSettings& settings, std::opt
   if (!settings.routing_bias.empty()) {
     bias_ = binder.floats(settings.routing_bias, {settings.counts.total});
   }
-  if (settings.counts.total != kUnknownSize) bind_experts(binder, settings);
+  if (settings.counts.total == kUnknownSize) {
+    binder.skip("experts");  // they would only repeat the config's fault
+  } else {
+    bind_experts(binder, settings);
+  }
 }
 
 void Mixture::bind_experts(const Binder& binder, const MixtureSettings& settings) {

@@ -62,6 +62,27 @@ void refuse_variants(const Config& config, int depth) {
     require_flag(config, key, true);
   }
   LayerLists(config, depth).choices("indexer_types", {"full"}, {}, [](int) { return true; });
+  if (config.has("indexer_types")) return;
+  // Other ways to say that layers share an indexer.
+  require_integer(config, "index_topk_freq", 1);
+  config.refuse_if(config.has("index_topk_pattern"), "index_topk_pattern");
+}
+
+// To transformers, a null bound asks for a softplus in place of the sigmoid, unless
+// linear_attn_config is there and leaves safe_gate on.
+float read_decay_bound(const Config& config, const Config& nested) {
+  constexpr std::string_view kNestedKey = "gate_lower_bound";
+  const bool is_nested = std::ranges::count(nested.keys(), kNestedKey) > 0;
+  const Config& holder = is_nested ? nested : config;
+  const std::string_view key = is_nested ? kNestedKey : "linear_lower_bound";
+  const bool is_null = !holder.has(key) && std::ranges::count(holder.keys(), key) > 0;
+  if (is_null && !nested.flag("safe_gate").value_or(!nested.empty())) {
+    holder.error(key, "null, which asks for a decay without a bound, is not supported",
+                 "use a checkpoint without this setting; ignoring it would give wrong results");
+  }
+  const double bound = holder.number(key).value_or(-5);
+  holder.refuse_if(bound >= 0 || bound < -kMaxCount, key);
+  return static_cast<float>(bound);
 }
 
 DeltaNetSettings read_kda(const Config& config, const Settings& settings) {
@@ -73,11 +94,6 @@ DeltaNetSettings read_kda(const Config& config, const Settings& settings) {
   const std::string heads_key =
       nested.has("num_heads") ? nested.path_of("num_heads") : config.path_of("linear_num_heads");
   const int width = count("head_dim", "linear_head_dim", 128);
-  const bool is_nested = nested.has("gate_lower_bound");
-  const Config& holder = is_nested ? nested : config;
-  const std::string_view bound_key = is_nested ? "gate_lower_bound" : "linear_lower_bound";
-  const double bound = holder.number(bound_key).value_or(-5);
-  holder.refuse_if(bound >= 0 || bound < -kMaxCount, bound_key);
   return {.hidden = settings.width,
           .key_heads = heads,
           .value_heads = heads,
@@ -86,7 +102,7 @@ DeltaNetSettings read_kda(const Config& config, const Settings& settings) {
           .taps = count("short_conv_kernel_size", "linear_conv_kernel_dim", 4),
           .norm_epsilon = settings.norm.epsilon,
           .output_gate = Gate::kSigmoid,
-          .channel_decay_bound = static_cast<float>(bound),
+          .channel_decay_bound = read_decay_bound(config, nested),
           .key_heads_key = heads_key,
           .value_heads_key = heads_key};
 }

@@ -48,11 +48,44 @@ def subjects(report, severity="error"):
         ("glm5_next", "indexer_types", ["full", "shared"] * 4),
         ("glm5_next", "index_topk", 3),
         ("glm5_next", "mhc", False),
+        ("step3p7", "mlp_layer_types", ["dense", "dense", "sparse", "sparse", "hashed"]),
     ],
 )
 def test_an_unsupported_setting_is_one_error_that_names_it(outrider, edit, name, key, value):
     model = edit(name).set(f"text_config.{key}", value).save()
     assert subjects(check(outrider, model, status=1)) == [f"text_config.{key}"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "subject"),
+    [
+        ({"indexer_types": None, "index_topk_freq": 2}, "index_topk_freq"),
+        ({"indexer_types": None, "index_topk_pattern": "FSFSFSFS"}, "index_topk_pattern"),
+        ({"linear_attn_config.gate_lower_bound": None}, None),
+        (
+            {"linear_attn_config.gate_lower_bound": None, "linear_attn_config.safe_gate": False},
+            "linear_attn_config.gate_lower_bound",
+        ),
+    ],
+)
+def test_glms_variants_that_no_tensor_shows(outrider, edit, keys, subject):
+    files = edit("glm5_next")
+    for key, value in keys.items():
+        files.set(f"text_config.{key}", value)
+    report = check(outrider, files.save(), status=1 if subject else 0)
+    assert subjects(report) == ([f"text_config.{subject}"] if subject else [])
+
+
+def test_a_missing_count_of_experts_is_not_blamed_on_the_experts(outrider, edit):
+    deep = edit("qwen3_moe").set("num_hidden_layers", 94).set("num_experts", None)
+    errors = subjects(check(outrider, deep.save(), status=1))
+    assert [each for each in errors if "experts" in each] == ["num_experts"]
+
+
+def test_an_eagle_head_as_wide_as_all_the_streams_is_refused(outrider, edit, checkpoints):
+    eagle = edit("llama.eagle").set("hidden_size", 4 * 64).set("bias", False).save()
+    flags = ["--drafter", eagle, "--load-format", "dummy"]
+    assert subjects(check(outrider, checkpoints / "glm5_next", *flags, status=1)) == ["hidden_size"]
 
 
 def test_muses_early_export_is_refused(outrider, edit):

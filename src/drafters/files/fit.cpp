@@ -138,9 +138,7 @@ void require_final_tap(const Pairing& pairing, std::string_view kind) {
 }
 
 void guess_taps(TapClaim& claim, std::vector<int> usual) {
-  if (!claim.boundaries.empty() || is_faulted(claim.config, claim.key)) {
-    return;
-  }
+  if (!claim.boundaries.empty() || is_faulted(claim.config, claim.key)) return;
   claim.boundaries = std::move(usual);
   claim.config.report(Severity::kWarning, claim.key,
                       fmt::format("the config names no taps, so the usual ones are guessed: {}",
@@ -160,11 +158,14 @@ Fit fit_target(const Pairing& pairing, const TargetClaims& claims, std::string_v
   const TargetParts& target = pairing.target.parts();
   const std::vector<int>& boundaries = claims.taps.boundaries;
   const bool well_formed = are_well_formed(claims.taps);
-  const Misfits misfits{.width = differ(claims.width.value, target.width) &&
-                                 differ(claims.width.value, target.streams * target.width),
-                        .vocabulary = differ(claims.vocabulary.value, target.vocabulary),
-                        .taps = well_formed && pairing.target.depth() != kUnknownSize &&
-                                boundaries.back() > pairing.target.depth()};
+  // A kind that fixes its tap reads the final state, which has the width of one stream.
+  const bool chooses_taps = !claims.taps.key.empty();
+  const int widest = chooses_taps ? target.streams * target.width : target.width;
+  const Misfits misfits{
+      .width = differ(claims.width.value, target.width) && differ(claims.width.value, widest),
+      .vocabulary = differ(claims.vocabulary.value, target.vocabulary),
+      .taps = well_formed && pairing.target.depth() != kUnknownSize &&
+              boundaries.back() > pairing.target.depth()};
   const bool foreign = report_misfits(pairing, claims, misfits);
   if (claims.mask_token && !foreign) {
     check_mask_token(*claims.mask_token, std::max(claims.vocabulary.value, target.vocabulary));
@@ -181,7 +182,7 @@ Fit fit_target(const Pairing& pairing, const TargetClaims& claims, std::string_v
   if (!well_formed) return fit;
   for (const int boundary : boundaries) fit.taps.push_back({boundary, view});
   // Trainers that read transformers' hidden_states get the last one normed.
-  if (!claims.taps.key.empty() && view == Tap::View::kContracted &&
+  if (chooses_taps && view == Tap::View::kContracted &&
       boundaries.back() == pairing.target.depth()) {
     fit.taps.back() = choose_final_tap(pairing, false);
   }
