@@ -61,9 +61,7 @@ class DraftModel final : public Drafter {
                                              std::span<const int> rows) const {
     const Matrix hidden = model_->forward(Pass(scratch, step)).hidden;
     const Matrix logits = model_->logits(scratch, scratch.gather(hidden, rows), head_);
-    std::vector<std::span<const float>> result;
-    for (int i = 0; i < logits.rows; ++i) result.emplace_back(logits.row(i), vocabulary_);
-    return result;
+    return score_rows(logits.columns(0, vocabulary_));
   }
 
  private:

@@ -8,10 +8,10 @@ RmsNorm::RmsNorm(const Binder& binder, std::string_view name, int width, NormSty
       weight_(binder.under(name).floats("weight", {width},
                                         {.offset = style.one_plus ? 1.0F : 0.0F, .dummy = 1})) {}
 
-RmsNorm RmsNorm::unweighted(int width, float epsilon, float scale) {
+RmsNorm RmsNorm::unweighted(int width, float epsilon) {
   RmsNorm result;
   result.present_ = true;
-  result.norm_ = {.width = width, .epsilon = epsilon, .scale = scale};
+  result.norm_ = {width, epsilon};
   return result;
 }
 

@@ -18,7 +18,7 @@ class RmsNorm {
  public:
   RmsNorm() = default;
   RmsNorm(const Binder& binder, std::string_view name, int width, NormStyle style);
-  static RmsNorm unweighted(int width, float epsilon, float scale = 1);
+  static RmsNorm unweighted(int width, float epsilon);
 
   void apply(Backend& backend, Matrix in, Matrix out) const;
   Matrix apply(Scratch& scratch, Matrix in) const;  // `in` itself if absent

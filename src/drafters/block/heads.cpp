@@ -21,9 +21,6 @@ Matrix side_by_side(Scratch& scratch, std::initializer_list<Matrix> parts) {
   return joined;
 }
 
-// A sum of sizes is unknown if either is.
-int sum_of(int a, int b) { return a == kUnknownSize || b == kUnknownSize ? kUnknownSize : a + b; }
-
 }  // namespace
 
 TransitionHead::TransitionHead(const Pairing& pairing, const TransitionSettings& settings,
@@ -47,10 +44,11 @@ TransitionHead::TransitionHead(const Pairing& pairing, const TransitionSettings&
   token_codes_ = binder.matrix("markov_w1", vocabulary, rank_, Use::kLookup);
   codebook_ = binder.matrix("markov_w2", choices, rank_, pairing.exact ? Use::kHead : Use::kLookup);
   if (kind_ == Kind::kGated) {
-    projection_ = Linear(binder, "gate_proj", rank_, sum_of(width, rank_), true, Use::kPrecise);
-  } else if (kind_ == Kind::kRecurrent) {
     projection_ =
-        Linear(binder, "joint_proj", 3 * rank_, sum_of(2 * rank_, width), true, Use::kPrecise);
+        Linear(binder, "gate_proj", rank_, sum_of_sizes(width, rank_), true, Use::kPrecise);
+  } else if (kind_ == Kind::kRecurrent) {
+    projection_ = Linear(binder, "joint_proj", 3 * rank_, sum_of_sizes(2 * rank_, width), true,
+                         Use::kPrecise);
   }
 }
 
@@ -100,8 +98,8 @@ ConfidenceHead::ConfidenceHead(const Binder& binder, const BlockDescription& des
   if (description.confidence == ConfidenceInput::kNone) return;
   const int width = description.stack.width;
   projection_ = Linear(binder, "confidence_head.proj", 1,
-                       reads_codes_ ? sum_of(width, description.transition->rank) : width, true,
-                       Use::kPrecise);
+                       reads_codes_ ? sum_of_sizes(width, description.transition->rank) : width,
+                       true, Use::kPrecise);
 }
 
 std::vector<float> ConfidenceHead::chances(Scratch& scratch, Matrix hidden, Matrix codes) const {
