@@ -19,14 +19,13 @@ struct Projection {
   bool accumulate = false;
 };
 
-// For each run of `width` columns: x / sqrt(mean(x²) + epsilon) * weight * scale + bias.
+// For each run of `width` columns: x / sqrt(mean(x²) + epsilon) * weight + bias.
 struct Norm {
   int width;
   float epsilon;
   const float* weight = nullptr;  // [width], or 1
   const float* bias = nullptr;    // [width], or 0
-  float scale = 1;
-  bool centered = false;  // subtracts the mean first
+  bool centered = false;          // subtracts the mean first
 };
 
 // In each head, turns pair j by the float32 product (position - first_position) * frequencies[j]:

@@ -47,7 +47,7 @@ TEST_P(RowOps, Norm) {
     });
     check(random_.table(kRows, width), tolerance, [&](Stage& stage, Matrix in, int) {
       const Matrix out = stage.blank(in.rows, width);
-      stage->norm(in, {width, 0.1F, stage.put(weight).data, stage.put(bias).data, 0.7F, true}, out);
+      stage->norm(in, {width, 0.1F, stage.put(weight).data, stage.put(bias).data, true}, out);
       return stage.get(out);
     });
   }

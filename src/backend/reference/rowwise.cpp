@@ -18,7 +18,7 @@ void norm_run(const float* in, const Norm& norm, float* out) {
   for (int i = 0; i < norm.width; ++i) {
     const double weight = norm.weight != nullptr ? norm.weight[i] : 1;
     const double bias = norm.bias != nullptr ? norm.bias[i] : 0;
-    out[i] = (in[i] - mean) / root * weight * norm.scale + bias;
+    out[i] = (in[i] - mean) / root * weight + bias;
   }
 }
 

@@ -19,7 +19,7 @@ float mean_of(const float* x, int count) {
 void norm_run(const float* in, const Norm norm, float* out) {
   const float mean = norm.centered ? mean_of(in, norm.width) : 0;
   const float variance = sum_of_squares(in, norm.width, mean) / norm.width;
-  const float factor = norm.scale / std::sqrt(variance + norm.epsilon);
+  const float factor = 1 / std::sqrt(variance + norm.epsilon);
   for (int i = 0, left = norm.width; left > 0; i += kLanes, left -= kLanes) {
     Floats x = (load_up_to(in + i, left) - mean) * factor;
     if (norm.weight != nullptr) x *= load_up_to(norm.weight + i, left);

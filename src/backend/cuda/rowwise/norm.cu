@@ -74,8 +74,7 @@ struct Normalize {
     float squares = 0;
     for_each_value(
         [&](int, float value, float) { squares = fmaf(value - mean, value - mean, squares); });
-    const float factor =
-        norm.scale / sqrtf(team_sum(squares, 1) / static_cast<float>(width) + norm.epsilon);
+    const float factor = 1 / sqrtf(team_sum(squares, 1) / static_cast<float>(width) + norm.epsilon);
     for_each_value([&](int col, float value, float weight) {
       to[col] = fmaf((value - mean) * factor, weight, norm.bias != nullptr ? norm.bias[col] : 0);
     });
