@@ -16,6 +16,11 @@ std::optional<int> DraftTree::find_child(int parent, Token token) const {
   return std::nullopt;
 }
 
+std::optional<int> DraftTree::find_verified_child(int parent, Token token) const {
+  const std::optional<int> child = find_child(parent, token);
+  return child && notes_[*child].verified ? child : std::nullopt;
+}
+
 int DraftTree::find_or_add(int parent, Token token, TokenOrigin origin) {
   if (const auto known = find_child(parent, token)) return *known;
   nodes_.push_back({token, parent, nodes_[parent].depth + 1});

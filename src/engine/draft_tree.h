@@ -36,6 +36,7 @@ class DraftTree {
   const Note& note(int node) const { return notes_[node]; }
 
   std::optional<int> find_child(int parent, Token token) const;
+  std::optional<int> find_verified_child(int parent, Token token) const;
   int find_or_add(int parent, Token token, TokenOrigin origin);
   std::vector<int> children(int parent) const;
   std::vector<Token> path(int node) const;  // without the root's token

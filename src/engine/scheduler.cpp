@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/acceptance.h"
-
 namespace outrider {
 
 Scheduler::Scheduler(StateStore& store, DraftingPolicy& policy, const EngineOptions& options)
@@ -70,7 +68,7 @@ std::vector<Work> Scheduler::schedule() {
   std::vector<Work> plan;
   for (std::size_t i = 0; i < running_.size(); ++i) {
     Sequence& sequence = *running_[i];
-    if (!settle(sequence)) continue;
+    if (!sequence.settle()) continue;
     if (sequence.finish) return {{&sequence}};
     if (!sequence.is_decoding() && rows_left <= 0) continue;
     const Work work = next_work(sequence, rows_left);
@@ -116,7 +114,7 @@ bool Scheduler::admit_next(int rows_left, std::vector<Work>& plan) {
   }
   enqueue(running_, std::move(waiting_.front()));
   waiting_.erase(waiting_.begin());
-  const bool runs = fits && settle(sequence) && !sequence.finish;
+  const bool runs = fits && sequence.settle() && !sequence.finish;
   if (runs) plan.push_back(work);  // or else a later step runs it, or reports that it never will
   return runs;
 }

@@ -34,6 +34,10 @@ struct Sequence {
   bool is_decoding() const { return target.length() >= prefill_end(); }
   std::span<const Token> committed() const { return std::span(tokens).first(target.length()); }
 
+  // Finishes it if its output so far is all of it. False while its constraint is too busy to say;
+  // then it must not run.
+  bool settle();
+
   JobId id;
   Job job;
   Sampler sampler;

@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "base/stopwatch.h"
+#include "engine/acceptance.h"
 #include "engine/logprobs.h"
 #include "ops/noise.h"
 
@@ -176,8 +177,9 @@ std::vector<Verdict> StepRunner::sample(std::span<const Work> plan, Matrix hidde
 
   const Scratch::Scope scope(scratch_);
   const Stopwatch watch;
-  const Matrix logits = target_.logits(scratch_, scratch_.gather(hidden, rows));
+  const auto logits = score_rows(target_.logits(scratch_, scratch_.gather(hidden, rows)));
   accept(backend_, logits, verdicts);
+  report_scores(backend_, logits, verdicts);
   target_seconds_ += watch.seconds();
   for (const Verdict& verdict : verdicts) {
     Sequence& sequence = *verdict.sequence;

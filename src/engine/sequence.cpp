@@ -1,0 +1,22 @@
+#include "engine/sequence.h"
+
+#include "base/error.h"
+
+namespace outrider {
+
+bool Sequence::settle() {
+  using enum Constraint::Status;
+  if (finish || job.max_tokens == 0) return true;
+  try {
+    const auto status = job.constraint ? job.constraint->status() : kReady;
+    if (status == kBusy) return false;
+    if (tokens_left() == 0) finish = FinishReason::kLength;
+    if (status == kEnded) finish = FinishReason::kConstraint;
+  } catch (const Error& thrown) {
+    finish = FinishReason::kError;
+    error = thrown.what();
+  }
+  return true;
+}
+
+}  // namespace outrider
