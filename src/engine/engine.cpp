@@ -12,6 +12,7 @@
 #include "engine/scheduler.h"
 #include "engine/sizing.h"
 #include "engine/step_runner.h"
+#include "engine/timing.h"
 
 namespace outrider {
 namespace {
@@ -50,7 +51,9 @@ struct Engine::Loop {
         sources(backend, drafter, store, options, journal),
         policy(make_policy(sources, store, options.speculation)),
         scheduler(store, *policy, options),
-        runner(backend, target, store, sources, *policy, options.max_step_rows) {}
+        scratch(backend),
+        runner(scratch, target, store, sources, *policy, options.max_step_rows),
+        timer(scratch, target, store, options.max_step_rows) {}
 
   // Has the followers make the same call.
   template <class... Arguments>
@@ -70,7 +73,6 @@ struct Engine::Loop {
   }
 
   void step();
-  double time_rows(int rows, int context, int repeats);
 
   void deliver(Sequence& sequence) {
     if (sequence.update.tokens.empty() && !sequence.finish) return;
@@ -98,8 +100,9 @@ struct Engine::Loop {
   DraftSources sources;
   std::unique_ptr<DraftingPolicy> policy;
   Scheduler scheduler;
+  Scratch scratch;
   StepRunner runner;
-  std::optional<SequenceState> timing_context;  // kept from one time_rows() to the next
+  RowTimer timer;
   JobId last_id = 0;
   EngineStatus totals;
 };
@@ -130,7 +133,7 @@ JobId Engine::submit(Job job) {
   job.max_tokens = std::min(job.max_tokens, room);
   loop_->order(Order::kSubmit);
   if (loop_->journal.leads()) share_job(loop_->journal, job);
-  loop_->timing_context.reset();
+  loop_->timer.free_context();
   loop_->scheduler.add(std::make_unique<Sequence>(
       ++loop_->last_id, std::move(job), vocabulary_size(), loop_->store.new_target_state(),
       loop_->store.new_drafter_state()));
@@ -188,30 +191,8 @@ double Engine::time_rows(int rows, int context, int repeats) {
   loop_->order(Order::kTimeRows, rows, context, repeats);
   loop_->journal.flush();
   double seconds = 0;
-  loop_->together([&] { seconds = loop_->time_rows(rows, context, repeats); });
+  loop_->together([&] { seconds = loop_->timer.median_seconds(rows, context, repeats); });
   return seconds;
-}
-
-double Engine::Loop::time_rows(int rows, int context, int repeats) {
-  std::optional<SequenceState>& state = timing_context;
-  if (!state || state->length() > context) state = store.new_target_state();
-  const auto run = [&](int count, bool keep) {
-    if (!state->reserve(state->length() + count)) {
-      fail("{} tokens do not fit the cache; raise --kv-cache-memory", context + rows);
-    }
-    runner.run_filler(*state, count, keep);
-  };
-  while (state->length() < context) {
-    run(std::min(context - state->length(), options.max_step_rows), true);
-  }
-  std::vector<double> seconds;
-  for (int i = 0; i < repeats; ++i) {
-    const Stopwatch watch;
-    run(rows, false);
-    seconds.push_back(watch.seconds());
-  }
-  std::ranges::sort(seconds);
-  return seconds[(seconds.size() - 1) / 2];
 }
 
 }  // namespace outrider

@@ -6,6 +6,7 @@
 #include "base/stopwatch.h"
 #include "engine/acceptance.h"
 #include "engine/logprobs.h"
+#include "engine/timing.h"
 #include "ops/noise.h"
 
 namespace outrider {
@@ -14,12 +15,6 @@ namespace {
 // Its root's slot and row are adjacent to those of the verified nodes, in the same order.
 int slot_of(const Sequence& sequence, int node) {
   return sequence.target.length() + sequence.tree.note(node).row - sequence.tree.note(0).row;
-}
-
-// Returns when the back end has computed `result`, so that the time taken can be read.
-void wait_for(Backend& backend, Matrix result) {
-  float first = 0;
-  backend.download(&first, result.data, sizeof first);
 }
 
 // Of what is about to run, for ranks to compare.
@@ -38,31 +33,18 @@ std::uint64_t digest_of(std::span<const Work> plan) {
   return digest;
 }
 
-// Commits `rows` more positions, each a copy of the one a page before it.
-void repeat_pages(Scratch& scratch, SequenceState& state, int rows) {
-  const std::vector<PageGroup>& groups = state.layout().groups();
-  for (int i = 0; i < rows; ++i) {
-    const int slot = state.append(state.end_slot() - 1, 0);
-    for (int group = 0; group < std::ssize(groups) && slot % kPageTokens == 0; ++group) {
-      const auto pages = state.pages(group).subspan(slot / kPageTokens - 1);
-      scratch.backend().copy(pages[1].get(), pages[0].get(), groups[group].page_bytes);
-    }
-  }
-  state.commit(state.end_slot() - 1, scratch);
-}
-
 }  // namespace
 
-StepRunner::StepRunner(Backend& backend, const Target& target, StateStore& store,
+StepRunner::StepRunner(Scratch& scratch, const Target& target, StateStore& store,
                        DraftSources& sources, DraftingPolicy& policy, int max_rows)
-    : backend_(backend),
+    : backend_(scratch.backend()),
       target_(target),
       store_(store),
       sources_(sources),
       policy_(policy),
       max_rows_(max_rows),
-      scratch_(backend),
-      log_storage_(backend) {}
+      scratch_(scratch),
+      log_storage_(backend_) {}
 
 int StepRunner::run(std::span<Work> plan) {
   propose(plan);
@@ -237,29 +219,6 @@ void StepRunner::commit(std::span<const Work> plan, std::span<const Verdict> ver
     if (work.prefill_rows > 0 && (at_point || sequence.resume_points.empty()))
       store_.save(sequence);
   }
-}
-
-void StepRunner::run_filler(SequenceState& state, int rows, bool keep) {
-  // Computing a long context at a large model's shapes would take far longer than timing it.
-  if (keep && state.length() + rows > kPageTokens) {
-    const int computed = std::max(kPageTokens - state.length(), 0);
-    if (computed > 0) run_filler(state, computed, true);
-    return repeat_pages(scratch_, state, rows - computed);
-  }
-  Step step;
-  for (int i = 0; i < rows; ++i) {
-    const auto token =
-        static_cast<Token>(scramble(state.end_slot() + 1) % target_.parts().vocabulary);
-    if (keep) {
-      step.add_certain(state, token);
-    } else {
-      step.add_draft(state, state.end_slot() - 1, token);
-    }
-  }
-  const Scratch::Scope scope(scratch_);
-  const Matrix hidden = target_.forward(Pass(scratch_, step)).hidden;
-  if (!keep) wait_for(backend_, target_.logits(scratch_, hidden));
-  state.commit(keep ? state.end_slot() - 1 : state.length() - 1, scratch_);
 }
 
 }  // namespace outrider

@@ -14,15 +14,12 @@ namespace outrider {
 // Carries out a scheduled step: propose, forward, accept, commit, observe.
 class StepRunner {
  public:
-  StepRunner(Backend& backend, const Target& target, StateStore& store, DraftSources& sources,
+  StepRunner(Scratch& scratch, const Target& target, StateStore& store, DraftSources& sources,
              DraftingPolicy& policy, int max_rows);
 
   // Leaves what is new in each sequence's `update`. Returns the number of rows.
   int run(std::span<Work> plan);
   double target_seconds() const { return target_seconds_; }
-
-  // Runs `rows` made-up tokens after the state's: to keep, or else as drafts with logits.
-  void run_filler(SequenceState& state, int rows, bool keep);
 
  private:
   void propose(std::span<const Work> plan);
@@ -38,7 +35,7 @@ class StepRunner {
   DraftSources& sources_;
   DraftingPolicy& policy_;
   int max_rows_;
-  Scratch scratch_;
+  Scratch& scratch_;
   Scratch log_storage_;
   double target_seconds_ = 0;
 };
