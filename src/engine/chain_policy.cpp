@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "engine/draft_policy.h"
+#include "engine/ranked_round.h"
 
 namespace outrider {
 namespace {
@@ -57,15 +58,15 @@ class ChainPolicy final : public DraftingPolicy {
     }
     if (drafting.empty()) return;
 
-    DraftSources::Pass pass(sources_, scratch, drafting, depths);
+    RankedRound round(sources_, scratch, drafting, depths);
     while (!tips.empty()) {
-      pass.expand(tips);
+      round.expand(tips);
       std::vector<NodeRef> next;
       for (const NodeRef tip : tips) {
         const Sequence& sequence = *drafting[tip.sequence];
         const Token token = sequence.tree.note(tip.node).expansion->candidates[0].token;
         if (token == kNoToken) continue;
-        const int child = pass.add_child(tip, 0);
+        const int child = round.add_child(tip, 0);
         // A constraint has nothing to say of what follows the end.
         const bool ends = sequence.job.constraint && sequence.sampler.is_stop_token(token);
         if (!ends && sequence.tree[child].depth < depths[tip.sequence]) {

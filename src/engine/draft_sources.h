@@ -16,15 +16,14 @@ namespace outrider {
 // Everything that can propose a token, and the limits that hold under any policy.
 class DraftSources {
  public:
-  DraftSources(Backend& backend, const Drafter* drafter, const StateStore& store,
-               const EngineOptions& options, Journal& journal);
+  DraftSources(const Drafter* drafter, const StateStore& store, const EngineOptions& options,
+               Journal& journal);
 
   // A measured time must pass through it before it steers anything.
   Journal& journal() const { return journal_; }
 
   void add(std::unique_ptr<TokenSource> source) { sources_.push_back(std::move(source)); }
   const Drafter* drafter() const { return drafter_; }
-  int source_count() const { return static_cast<int>(sources_.size()); }
   bool empty() const { return drafter_ == nullptr && sources_.empty(); }
   int deepest_guess() const;
 
@@ -39,41 +38,14 @@ class DraftSources {
   // Shows the drafter the committed tokens of sequences whose slots are reserved.
   void observe(Scratch& scratch, std::span<Sequence* const> sequences, Matrix features);
 
-  // The drafter's round over some sequences. It lasts one scratch scope.
-  class Pass {
-   public:
-    Pass(DraftSources& sources, Scratch& scratch, std::span<Sequence* const> sequences,
-         std::span<const int> depths);
-    // Gives each node its Expansion.
-    void expand(std::span<const NodeRef> nodes);
-    // Finds or adds the node of one of an expansion's candidates.
-    int add_child(NodeRef parent, int candidate);
-
-   private:
-    using Candidates = decltype(Expansion::candidates);
-
-    // Asks for the rankings of the depths below the roots, where no draft can change them.
-    void rank_depths_ahead(RankingBatch& batch, std::vector<Candidates*>& results);
-    const Candidates* ranked_ahead(NodeRef node) const;
-    void add_log_sums(std::span<const NodeRef> nodes,
-                      std::span<const std::span<const float>> scores);
-
-    DraftSources& sources_;
-    Scratch::Scope scope_;
-    std::span<Sequence* const> sequences_;
-    std::vector<DraftSequence> views_;
-    std::unique_ptr<DraftRound> round_;
-    std::vector<std::vector<Candidates>> ahead_;  // by sequence, then from depth 1
-  };
-
   // Warns, once, of a drafter that is hardly ever right.
   void check_acceptance(const Sequence& sequence, Token truth);
   void finish(const Sequence& sequence);
   void forget();
+  void count_drafter_seconds(double seconds) { drafter_seconds_ += seconds; }
   double drafter_seconds() const { return drafter_seconds_; }
 
  private:
-  Backend& backend_;
   const Drafter* drafter_;
   const StateStore& store_;
   Journal& journal_;

@@ -48,7 +48,7 @@ struct Engine::Loop {
         target(model),
         options(settings),
         store(backend, target, drafter, options),
-        sources(backend, drafter, store, options, journal),
+        sources(drafter, store, options, journal),
         policy(make_policy(sources, store, options.speculation)),
         scheduler(store, *policy, options),
         scratch(backend),

@@ -160,7 +160,7 @@ void TreeGrower::add_guessed_lines(std::span<Sequence* const> sequences,
   }
 }
 
-void TreeGrower::add_children(DraftSources::Pass& pass, Sequence& sequence, NodeRef parent,
+void TreeGrower::add_children(RankedRound& round, Sequence& sequence, NodeRef parent,
                               float least_reach) {
   DraftTree& tree = sequence.tree;
   const auto chances = odds_.drafter_chances(sequence, parent.node);
@@ -169,7 +169,7 @@ void TreeGrower::add_children(DraftSources::Pass& pass, Sequence& sequence, Node
     if (token == kNoToken) break;
     if (tree.note(parent.node).reach * chances[i] >= least_reach ||
         tree.find_child(parent.node, token)) {
-      const int child = pass.add_child(parent, i);
+      const int child = round.add_child(parent, i);
       tree.note(child).drafter_chance = chances[i];
     }
   }
@@ -192,15 +192,15 @@ void TreeGrower::grow(Scratch& scratch, std::span<Sequence* const> decoding, con
     load.add(lag_of(*sequence), 0);
   }
   Stopwatch watch;
-  DraftSources::Pass pass(sources_, scratch, sequences, depths);
+  RankedRound round(sources_, scratch, sequences, depths);
   for (CostModel* cost = &first_pass_; !nodes.empty(); cost = &later_pass_) {
     if (!only_probe && sources_.drafter()->needs().taps.empty()) {
       add_guessed_lines(sequences, depths, budget, nodes);
     }
     std::ranges::sort(nodes, {}, [](NodeRef ref) { return std::pair(ref.sequence, ref.node); });
-    pass.expand(nodes);
+    round.expand(nodes);
     for (const NodeRef node : nodes) {
-      add_children(pass, *sequences[node.sequence], node, budget.least_reach());
+      add_children(round, *sequences[node.sequence], node, budget.least_reach());
       load.add(1, sequences[node.sequence]->size());
     }
     cost->learn(load, sources_.journal().agreed(watch.seconds()));

@@ -5,6 +5,7 @@
 
 #include "engine/budget.h"
 #include "engine/draft_sources.h"
+#include "engine/ranked_round.h"
 #include "engine/tree_odds.h"
 
 namespace outrider {
@@ -38,8 +39,7 @@ class TreeGrower {
                                           bool& only_probe);
   void add_guessed_lines(std::span<Sequence* const> sequences, std::span<const int> depths,
                          const Budget& budget, std::vector<NodeRef>& nodes) const;
-  void add_children(DraftSources::Pass& pass, Sequence& sequence, NodeRef parent,
-                    float least_reach);
+  void add_children(RankedRound& round, Sequence& sequence, NodeRef parent, float least_reach);
 
   DraftSources& sources_;
   TreeOdds& odds_;
