@@ -24,9 +24,10 @@ StateStore::StateStore(Backend& backend, const Target& target, const Drafter* dr
       max_step_rows_(options.max_step_rows),
       memory_(backend, options.state_bytes, [this] { return evict(); }) {
   if (!options.prefix_caching) return;
-  target_cache_ = std::make_unique<PrefixCache>(target.layout(), memory_, kMaxResumePoints);
+  target_cache_ = std::make_unique<PrefixCache>(target.layout(), memory_, clock_, kMaxResumePoints);
   if (drafter == nullptr) return;
-  drafter_cache_ = std::make_unique<PrefixCache>(drafter->layout(), memory_, kMaxResumePoints);
+  drafter_cache_ =
+      std::make_unique<PrefixCache>(drafter->layout(), memory_, clock_, kMaxResumePoints);
 }
 
 std::optional<SequenceState> StateStore::new_drafter_state() {

@@ -53,6 +53,7 @@ class StateStore {
   int drafter_context_;
   int max_step_rows_;
   StateMemory memory_;
+  UseClock clock_;
   std::unique_ptr<PrefixCache> target_cache_;  // null without prefix caching
   std::unique_ptr<PrefixCache> drafter_cache_;
 };

@@ -1,7 +1,6 @@
 #include "state/prefix_cache.h"
 
 #include <algorithm>
-#include <atomic>
 
 namespace outrider {
 
@@ -33,12 +32,6 @@ std::array<Token, kPageTokens> page_of(std::span<const Token> tokens, std::size_
   return result;
 }
 
-// A clock without ties, so that every rank evicts the same thing.
-std::uint64_t next_use() {
-  static std::atomic<std::uint64_t> uses = 0;
-  return ++uses;
-}
-
 std::span<const Token> tail_of(std::span<const Token> tokens) {
   return tokens.last(tokens.size() % kPageTokens);
 }
@@ -54,9 +47,11 @@ std::size_t affordable_points(const StateLayout& layout, const StateMemory& memo
 
 }  // namespace
 
-PrefixCache::PrefixCache(const StateLayout& layout, StateMemory& memory, int max_points)
+PrefixCache::PrefixCache(const StateLayout& layout, StateMemory& memory, UseClock& clock,
+                         int max_points)
     : layout_(layout),
       memory_(memory),
+      clock_(clock),
       max_points_(std::min<std::size_t>(max_points, affordable_points(layout, memory))) {}
 
 PrefixCache::~PrefixCache() = default;
@@ -216,7 +211,7 @@ void PrefixCache::retire(const std::string& salt, std::span<const Token> tokens,
 }
 
 void PrefixCache::touch(Node* node) {
-  const std::uint64_t now = next_use();
+  const std::uint64_t now = clock_.tick();
   for (; node != nullptr; node = node->parent) {
     node->used = now;
     nodes_.splice(nodes_.begin(), nodes_, node->place);

@@ -15,13 +15,23 @@
 
 namespace outrider {
 
+// Orders the uses of caches that share a budget. It only counts, so every rank evicts the same
+// thing.
+class UseClock {
+ public:
+  std::uint64_t tick() { return ++uses_; }
+
+ private:
+  std::uint64_t uses_ = 0;
+};
+
 // One model's state for prefixes that it has run, in a trie with a node for each full page.
 //
 // Where every cache keeps all its positions, any node can be resumed from. Windows and recurrent
 // state exist only at resume points, of which there is a bounded number.
 class PrefixCache {
  public:
-  PrefixCache(const StateLayout& layout, StateMemory& memory, int max_points);
+  PrefixCache(const StateLayout& layout, StateMemory& memory, UseClock& clock, int max_points);
   ~PrefixCache();
 
   struct Match {
@@ -39,7 +49,7 @@ class PrefixCache {
   void save(const std::string& salt, std::span<const Token> tokens, const SequenceState& state);
   void retire(const std::string& salt, std::span<const Token> tokens, SequenceState& state);
 
-  std::optional<std::uint64_t> oldest_use() const;  // comparable between caches
+  std::optional<std::uint64_t> oldest_use() const;  // by its clock
   void evict_oldest();
   void clear();
 
@@ -60,6 +70,7 @@ class PrefixCache {
 
   const StateLayout& layout_;
   StateMemory& memory_;
+  UseClock& clock_;
   std::size_t max_points_;
   std::map<std::string, Node*> roots_;
   // Most recently used first. A node is always ahead of its descendants, so the last is a leaf.

@@ -52,7 +52,8 @@ TEST_F(StateMemoryTest, DraftsTakeSlotsAndNoRecurrentState) {
 
 TEST_F(StateMemoryTest, ResumePointsStayBoundedOverManyTurns) {
   constexpr int kMaxPoints = 4;
-  PrefixCache cache(layout_, memory_, kMaxPoints);
+  UseClock clock;
+  PrefixCache cache(layout_, memory_, clock, kMaxPoints);
   const std::vector<Token> text(40 * kPageTokens);
   SequenceState state(layout_, memory_);
   for (int turn = 0; turn < 40; ++turn) {
