@@ -29,7 +29,7 @@ std::vector<Vote> count_votes(const std::vector<Match>& matches, int depth) {
       vote->count += match.length == vote->length;
     }
   }
-  for (auto place = votes.begin(); place != votes.end() && place < votes.begin() + 2; ++place) {
+  for (auto place = votes.begin(); place != votes.end() && place - votes.begin() < 2; ++place) {
     const auto best = std::ranges::max_element(place, votes.end(), {}, [](const Vote& vote) {
       return std::pair(vote.length, vote.count);
     });

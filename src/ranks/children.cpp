@@ -48,6 +48,7 @@ bool has_ended(pid_t process) { return waitpid(process, nullptr, WNOHANG) != 0; 
 void Children::start(int rank, std::string_view brief) {
   const int input = memfd_create("brief", MFD_CLOEXEC);
   pid_t process = 0;
+  errno = ENOSPC;  // a short write sets none
   const int error = pwrite(input, brief.data(), brief.size(), 0) != std::ssize(brief)
                         ? errno
                         : spawn(process,
