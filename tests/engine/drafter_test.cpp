@@ -2,8 +2,6 @@
 // through.
 #include <gtest/gtest.h>
 
-#include <algorithm>
-
 #include "base/json.h"
 #include "base/text_file.h"
 #include "engine/rig.h"
@@ -29,15 +27,8 @@ class EachDrafter : public ::testing::TestWithParam<std::string> {
  protected:
   static DeploymentOptions target() { return plain(GetParam().substr(0, GetParam().find('.'))); }
 
-  static std::string drafter_folder() {
-    const bool shared = GetParam() == "mistral4-nvfp4.eagle";  // with the FP8 target
-    return conformance_path("checkpoints/" + (shared ? "mistral4.eagle" : GetParam()));
-  }
-
   static DeploymentOptions with_drafter(DraftPolicy policy = DraftPolicy::kChain) {
-    DeploymentOptions options = target();
-    options.drafter = {DrafterRequest::Kind::kFiles, {.name = drafter_folder()}};
-    if (GetParam().ends_with(".mtp")) options.drafter = {DrafterRequest::Kind::kMtp};
+    DeploymentOptions options = drafted_by(GetParam());
     options.engine.speculation.policy = policy;
     return options;
   }
@@ -173,11 +164,7 @@ INSTANTIATE_TEST_SUITE_P(
                       "qwen3_5_moe.mtp", "muse_glimmer.assistant", "muse_glimmer.dflash2",
                       "mistral4.eagle", "mistral4-nvfp4.eagle", "step3p7.mtp", "step3p7-nvfp4.mtp",
                       "glm5_next.mtp", "glm5_next.dflash2"),
-    [](const auto& test) {
-      std::string name = test.param;
-      std::ranges::replace_if(name, [](char c) { return c == '.' || c == '-'; }, '_');
-      return name;
-    });
+    name_of_case);
 
 }  // namespace
 }  // namespace outrider::testing

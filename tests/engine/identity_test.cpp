@@ -124,11 +124,7 @@ INSTANTIATE_TEST_SUITE_P(Targets, Identity,
                                            "qwen3_5_moe", "muse_glimmer", "mistral4",
                                            "mistral4-nvfp4", "step3p7", "step3p7-nvfp4",
                                            "glm5_next"),
-                         [](const auto& test) {
-                           std::string name = test.param;
-                           std::ranges::replace(name, '-', '_');
-                           return name;
-                         });
+                         name_of_case);
 
 }  // namespace
 }  // namespace outrider::testing

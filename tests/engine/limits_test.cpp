@@ -5,24 +5,9 @@
 #include <array>
 
 #include "engine/rig.h"
-#include "support/files.h"
 
 namespace outrider::testing {
 namespace {
-
-// `drafter` is a conformance checkpoint, whose name starts with its target's.
-DeploymentOptions drafted_by(const std::string& drafter) {
-  DeploymentOptions options = plain(drafter.substr(0, drafter.find('.')));
-  options.drafter = {DrafterRequest::Kind::kFiles, {conformance_path("checkpoints/" + drafter)}};
-  return options;
-}
-
-// Leaves state the least that sizing allows: one sequence of `context` tokens.
-DeploymentOptions with_least_memory(DeploymentOptions options, int context) {
-  options.memory_share = 1e-12;
-  options.engine.max_context = context;
-  return options;
-}
 
 TEST(LeastMemory, ATreeNeverTakesThePagesThatTheOutputNeeds) {
   const auto job = [] { return greedy_job(random_tokens(40, 1), 100); };

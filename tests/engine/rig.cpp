@@ -68,6 +68,27 @@ DeploymentOptions self_draft(const std::string& checkpoint, int length) {
   return options;
 }
 
+DeploymentOptions drafted_by(const std::string& drafter) {
+  DeploymentOptions options = plain(drafter.substr(0, drafter.find('.')));
+  const bool shared = drafter == "mistral4-nvfp4.eagle";  // with the FP8 target
+  options.drafter = {DrafterRequest::Kind::kFiles,
+                     {conformance_path("checkpoints/" + (shared ? "mistral4.eagle" : drafter))}};
+  if (drafter.ends_with(".mtp")) options.drafter = {DrafterRequest::Kind::kMtp};
+  return options;
+}
+
+DeploymentOptions with_least_memory(DeploymentOptions options, int context) {
+  options.memory_share = 1e-12;
+  options.engine.max_context = context;
+  return options;
+}
+
+std::string name_of_case(const ::testing::TestParamInfo<std::string>& test) {
+  std::string name = test.param;
+  std::ranges::replace_if(name, [](char c) { return c == '.' || c == '-'; }, '_');
+  return name;
+}
+
 Rig::Rig(const DeploymentOptions& options) : deployment_(options) {
   for (const Finding& finding : deployment_.findings().all()) {
     if (finding.severity == Severity::kError) fail("{}: {}", finding.subject, finding.message);
@@ -76,9 +97,9 @@ Rig::Rig(const DeploymentOptions& options) : deployment_(options) {
   engine_ = deployment_.make_engine();
 }
 
-void Rig::submit(Job job, Outcome& outcome) {
+JobId Rig::submit(Job job, Outcome& outcome) {
   job.on_update = [&outcome](JobUpdate update) { record(std::move(update), outcome); };
-  engine_->submit(std::move(job));
+  return engine_->submit(std::move(job));
 }
 
 std::vector<Outcome> Rig::run(std::vector<Job> jobs) {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <functional>
+#include <gtest/gtest.h>
+
 #include <memory>
 #include <ostream>
 #include <random>
@@ -31,6 +32,13 @@ void PrintTo(const Outcome& outcome, std::ostream* stream);
 DeploymentOptions plain(const std::string& checkpoint);
 // The model as its own draft model, so that whole chains are accepted.
 DeploymentOptions self_draft(const std::string& checkpoint, int length);
+// `drafter` is a conformance checkpoint whose name starts with its target's, or TARGET.mtp.
+DeploymentOptions drafted_by(const std::string& drafter);
+// Leaves state the least that sizing allows: one sequence of `context` tokens.
+DeploymentOptions with_least_memory(DeploymentOptions options, int context);
+
+// A checkpoint's name, as GoogleTest allows it for a parameter.
+std::string name_of_case(const ::testing::TestParamInfo<std::string>& test);
 
 // A loaded model and an engine for it.
 class Rig {
@@ -38,7 +46,7 @@ class Rig {
   explicit Rig(const DeploymentOptions& options);
 
   Engine& engine() { return *engine_; }
-  void submit(Job job, Outcome& outcome);           // which steps fill in
+  JobId submit(Job job, Outcome& outcome);          // which steps fill in
   std::vector<Outcome> run(std::vector<Job> jobs);  // all at once
   Outcome run(Job job);
 
