@@ -59,8 +59,10 @@ class Sampler {
   std::vector<std::uint32_t> allowed_;
 };
 
+// A tokenizer may have tokens that the model, and so the mask, lacks.
 inline bool is_allowed(std::span<const std::uint32_t> mask, Token token) {
-  return mask.empty() || (mask[token / 32] >> (token % 32) & 1) != 0;
+  if (mask.empty()) return true;
+  return token / 32 < std::ssize(mask) && (mask[token / 32] >> (token % 32) & 1) != 0;
 }
 
 }  // namespace outrider

@@ -172,6 +172,32 @@ TEST(Constraints, OverruleSamplesThatWereMadeAhead) {
   }
 }
 
+// As a thinking budget does if only the tokenizer has its end marker.
+class ForcesAnUnknownToken final : public Constraint {
+ public:
+  std::span<const std::uint32_t> allowed(std::span<const Token> /*drafts*/) override {
+    return std::span(ones_).first(kTinyVocabulary / 32);
+  }
+  std::vector<Token> forced() override { return {kTinyVocabulary}; }
+  bool advance(Token /*token*/) override { return false; }
+
+ private:
+  std::vector<std::uint32_t> ones_ = std::vector<std::uint32_t>(kTinyVocabulary, ~0U);
+};
+
+TEST(Constraints, ATokenThatTheModelLacksIsNeverDrafted) {
+  DeploymentOptions options = self_draft("llama", 2);
+  options.engine.speculation.policy = DraftPolicy::kAuto;
+  Job job = job_of(40);
+  job.constraint = std::make_unique<ForcesAnUnknownToken>();
+  job.trace = true;
+  const Outcome outcome = Rig(options).run(std::move(job));
+  EXPECT_EQ(outcome, Rig(plain("llama")).run(job_of(40)));
+  for (const Round& round : outcome.rounds) {
+    EXPECT_EQ(std::ranges::count(round.draft_tokens, kTinyVocabulary), 0);
+  }
+}
+
 TEST(Scheduling, AnAbortedJobGivesBackItsMemory) {
   Rig rig(self_draft("llama", 3));
   const JobId id = rig.engine().submit(job_of(100));
