@@ -6,6 +6,7 @@
 #include "grammar/constraint_compiler.h"
 #include "grammar/limits.h"
 #include "parsers/json_text.h"
+#include "text/field.h"
 
 namespace outrider {
 namespace {
@@ -15,71 +16,54 @@ using Kind = StructuredOutput::Kind;
 constexpr const char* kAnyObject = R"({"type": "object"})";
 
 // JSON may come as itself or inside a string.
-StructuredOutput from_json(Kind kind, const Json& value, const std::string& field) {
-  return {kind, value.is_string() ? text_of(value) : dump_json(value), field};
+StructuredOutput from_json(Kind kind, const Field& field) {
+  return {kind, field.is_string() ? *field.string() : dump_json(*field.json()), field.path()};
 }
 
-const std::string& read_text(const Json& value, const std::string& field) {
-  if (!value.is_string()) fail("{}: expected a string, found {}", field, value.type_name());
-  return text_of(value);
-}
-
-StructuredOutput from_choices(const Json& choices, const std::string& field) {
-  if (!choices.is_array() || choices.empty() || choices.size() > kMaxEnumValues) {
-    fail("{}: expected a list of 1 to {} strings", field, kMaxEnumValues);
+StructuredOutput from_choices(const Field& choices) {
+  if (!choices.is_list() || choices.json()->empty() || choices.json()->size() > kMaxEnumValues) {
+    choices.expected(fmt::format("a list of 1 to {} strings", kMaxEnumValues));
   }
   std::string grammar;
-  for (const Json& choice : choices) {
+  for (const Field& choice : choices.items()) {
     grammar += grammar.empty() ? "root ::= \"" : " | \"";
-    grammar += json_escaped(read_text(choice, field)) + '"';
+    grammar += json_escaped(*choice.required().string()) + '"';
   }
-  return {Kind::kGrammar, grammar, field};
+  return {Kind::kGrammar, grammar, choices.path()};
 }
 
-std::optional<StructuredOutput> read_response_format(const Json& format) {
-  const Json* type = member(format, "type");
-  const std::string name = type ? read_text(*type, "response_format.type") : "";
-  if (name == "text") return std::nullopt;
-  if (name == "json_object") return {{Kind::kJsonSchema, kAnyObject, "response_format"}};
-  if (name == "structural_tag") return from_json(Kind::kStructuralTag, format, "response_format");
-  if (name != "json_schema") {
-    fail("response_format.type: expected text, json_object, json_schema or structural_tag");
+void read_response_format(const Field& format, std::vector<StructuredOutput>& found) {
+  if (!format) return;
+  constexpr std::string_view kTypes[] = {"text", "json_object", "json_schema", "structural_tag"};
+  const std::string type = *format["type"].required().one_of(kTypes);
+  if (type == "json_object") found.push_back({Kind::kJsonSchema, kAnyObject, format.path()});
+  if (type == "structural_tag") found.push_back(from_json(Kind::kStructuralTag, format));
+  if (type == "json_schema") {
+    found.push_back(from_json(Kind::kJsonSchema, format["json_schema"]["schema"].required()));
   }
-  const std::string field = "response_format.json_schema.schema";
-  const Json* holder = member(format, "json_schema");
-  const Json* schema = holder ? member(*holder, "schema") : nullptr;
-  if (!schema) fail("{}: missing; it must hold a JSON schema", field);
-  return from_json(Kind::kJsonSchema, *schema, field);
 }
 
-void read_structured_outputs(const Json& options, std::vector<StructuredOutput>& found) {
-  if (!options.is_object()) {
-    fail("structured_outputs: expected an object, found {}", options.type_name());
-  }
-  for (const auto& [key, value] : options.items()) {
-    const std::string field = "structured_outputs." + key;
-    if (value.is_null()) continue;
-    if (key == "json") found.push_back(from_json(Kind::kJsonSchema, value, field));
-    if (key == "structural_tag") found.push_back(from_json(Kind::kStructuralTag, value, field));
-    if (key == "regex") found.push_back({Kind::kRegex, read_text(value, field), field});
-    if (key == "grammar") found.push_back({Kind::kGrammar, read_text(value, field), field});
-    if (key == "choice") found.push_back(from_choices(value, field));
-    if (key != "json_object") continue;
-    if (!value.is_boolean()) fail("{}: expected true or false, found {}", field, value.type_name());
-    if (value == true) found.push_back({Kind::kJsonSchema, kAnyObject, field});
+void read_structured_outputs(const Field& options, std::vector<StructuredOutput>& found) {
+  for (const auto& [key, field] : options.members()) {
+    if (!field) continue;
+    if (key == "json") found.push_back(from_json(Kind::kJsonSchema, field));
+    if (key == "structural_tag") found.push_back(from_json(Kind::kStructuralTag, field));
+    if (key == "regex") found.push_back({Kind::kRegex, *field.string(), field.path()});
+    if (key == "grammar") found.push_back({Kind::kGrammar, *field.string(), field.path()});
+    if (key == "choice") found.push_back(from_choices(field));
+    if (key == "json_object" && *field.boolean()) {
+      found.push_back({Kind::kJsonSchema, kAnyObject, field.path()});
+    }
   }
 }
 
 }  // namespace
 
 std::optional<StructuredOutput> read_structured_output(const Json& request) {
+  const Field body(request);
   std::vector<StructuredOutput> found;
-  if (const Json* format = member(request, "response_format")) {
-    if (auto output = read_response_format(*format)) found.push_back(std::move(*output));
-  }
-  if (const Json* options = member(request, "structured_outputs")) {
-    read_structured_outputs(*options, found);
-  }
+  read_response_format(body["response_format"], found);
+  read_structured_outputs(body["structured_outputs"], found);
   if (found.size() > 1) fail("{}: cannot be combined with {}", found[1].field, found[0].field);
   return found.empty() ? std::nullopt : std::optional(found[0]);
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "base/error.h"
-#include "parsers/json_text.h"
+#include "base/json.h"
+#include "text/field.h"
 #include "text/utf8.h"
 
 namespace outrider {
@@ -13,52 +13,33 @@ namespace {
 constexpr std::size_t kMaxTools = 1024;
 constexpr std::size_t kMaxNameBytes = 256;
 
-bool read_flag(const Json& object, std::string_view key, bool absent, std::string_view field) {
-  const Json* value = member(object, key);
-  if (!value) return absent;
-  if (!value->is_boolean()) fail("{}: expected true or false, found {}", field, value->type_name());
-  return value->get<bool>();
+std::string read_name(const Field& function) {
+  return *function["name"].required().short_string(kMaxNameBytes);
 }
 
-// `holder` is {"type": "function", "function": {"name": ...}}.
-const Json& read_function(const Json& holder, std::string_view field) {
-  const Json* type = member(holder, "type");
-  if (type && *type != "function") fail("{}.type: only \"function\" is supported", field);
-  const Json* function = member(holder, "function");
-  const Json* name = function ? member(*function, "name") : nullptr;
-  if (!name || !name->is_string() || text_of(*name).empty() ||
-      text_of(*name).size() > kMaxNameBytes) {
-    fail("{}.function.name: expected a string of 1 to {} bytes", field, kMaxNameBytes);
-  }
-  return *function;
-}
-
-Tool read_tool(const Json& entry, const std::string& field) {
-  const Json& function = read_function(entry, field);
-  Tool tool{.name = text_of(function.at("name")),
-            .strict = read_flag(function, "strict", false, field + ".function.strict")};
-  if (const Json* parameters = member(function, "parameters")) {
-    if (!parameters->is_object()) {
-      fail("{}.function.parameters: expected a JSON schema object, found {}", field,
-           parameters->type_name());
-    }
-    tool.parameters = std::make_shared<const Json>(*parameters);
+Tool read_tool(const Field& entry) {
+  const Field function = function_of(entry);
+  Tool tool{.name = read_name(function), .strict = function["strict"].boolean().value_or(false)};
+  if (const Field parameters = function["parameters"]) {
+    if (!parameters.is_object()) parameters.expected("a JSON schema object");
+    tool.parameters = std::make_shared<const Json>(*parameters.json());
   }
   return tool;
 }
 
-void read_choice(const Json& choice, ToolUse& use) {
+void read_choice(const Field& choice, ToolUse& use) {
   if (choice.is_object()) {
     use.choice = ToolChoice::kNamed;
-    use.name = text_of(read_function(choice, "tool_choice").at("name"));
-    if (!use.find(use.name)) fail("tool_choice: '{}' is not in tools", utf8::excerpt(use.name));
-  } else if (choice == "none") {
+    use.name = read_name(function_of(choice));
+    if (!use.find(use.name))
+      choice.refuse(fmt::format("'{}' is not in tools", utf8::excerpt(use.name)));
+  } else if (*choice.json() == "none") {
     use.choice = ToolChoice::kNone;
-  } else if (choice == "required") {
-    if (use.tools.empty()) fail("tool_choice: \"required\" needs at least one entry in tools");
+  } else if (*choice.json() == "required") {
+    if (use.tools.empty()) choice.refuse(R"("required" needs at least one entry in tools)");
     use.choice = ToolChoice::kRequired;
-  } else if (choice != "auto") {
-    fail(R"(tool_choice: expected "none", "auto", "required" or an object that names a function)");
+  } else if (*choice.json() != "auto") {
+    choice.expected(R"("none", "auto", "required" or an object that names a function)");
   }
 }
 
@@ -77,19 +58,11 @@ ToolFormat ToolUse::wire_format(ToolFormat model_format) const {
 }
 
 ToolUse read_tool_use(const Json& request) {
-  ToolUse use;
-  if (const Json* tools = member(request, "tools")) {
-    if (!tools->is_array()) fail("tools: expected a list, found {}", tools->type_name());
-    if (tools->size() > kMaxTools) {
-      fail("tools: expected at most {}, found {}", kMaxTools, tools->size());
-    }
-    for (const Json& entry : *tools) {
-      use.tools.push_back(read_tool(entry, fmt::format("tools[{}]", use.tools.size())));
-    }
-  }
+  const Field body(request);
+  ToolUse use{.parallel = body["parallel_tool_calls"].boolean().value_or(true)};
+  for (const Field& entry : body["tools"].items(kMaxTools)) use.tools.push_back(read_tool(entry));
   if (!use.tools.empty()) use.choice = ToolChoice::kAuto;
-  if (const Json* choice = member(request, "tool_choice")) read_choice(*choice, use);
-  use.parallel = read_flag(request, "parallel_tool_calls", true, "parallel_tool_calls");
+  if (const Field choice = body["tool_choice"]) read_choice(choice, use);
   return use;
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 
-#include "request/field.h"
+#include "text/field.h"
 
 namespace outrider {
 

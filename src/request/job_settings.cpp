@@ -24,18 +24,10 @@ std::vector<Token> distinct(std::vector<Token> tokens) {
   return tokens;
 }
 
-std::string read_text(const Field& field, std::size_t max_bytes) {
-  std::string text = *field.required().string();
-  if (text.empty() || text.size() > max_bytes) {
-    field.expected(fmt::format("a string of 1 to {} bytes", max_bytes));
-  }
-  return text;
-}
-
 std::vector<std::string> read_stop_strings(const ServedModel& model, const Field& field) {
   std::vector<std::string> stops;
   for (const Field& stop : field.is_string() ? std::vector{field} : field.items(kMaxStopStrings)) {
-    stops.push_back(read_text(stop, kMaxStopStringBytes));
+    stops.push_back(*stop.required().short_string(kMaxStopStringBytes));
     model.tokenizer_for(field.path());
   }
   return stops;
@@ -70,7 +62,7 @@ std::vector<std::pair<Token, float>> read_logit_bias(const Field& field, int voc
 std::vector<std::vector<Token>> read_bad_words(const ServedModel& model, const Field& field) {
   std::vector<std::vector<Token>> spellings;
   for (const Field& item : field.items(kMaxBadWords)) {
-    std::string word = read_text(item, kMaxBadWordBytes);
+    std::string word = *item.required().short_string(kMaxBadWordBytes);
     word.erase(0, std::min(word.find_first_not_of(' '), word.size() - 1));
     for (const std::string& text : {word, " " + word}) {
       std::vector<Token> tokens = model.tokenizer_for(field.path()).encode(text);
@@ -94,7 +86,6 @@ std::optional<Integer> unless_unset(std::optional<Integer> value) {
 JobSettings read_job_settings(const ServedModel& model, const Field& body) {
   const int vocabulary_size = model.limits().vocabulary_size;
   const GenerationDefaults chosen = model.defaults().overridden_by(body);
-  const Field salt = body["cache_salt"];
   JobSettings settings{
       .sampling = chosen.sampling,
       .seed = unless_unset(body["seed"].wide_integer()),
@@ -105,7 +96,7 @@ JobSettings read_job_settings(const ServedModel& model, const Field& body) {
                    .include_stop = body["include_stop_str_in_output"].boolean().value_or(false),
                    .skip_special_tokens = chosen.skip_special_tokens},
       .thinking_budget = unless_unset(body["thinking_token_budget"].integer(-1)),
-      .cache_salt = salt ? read_text(salt, kMaxSaltBytes) : "",
+      .cache_salt = body["cache_salt"].short_string(kMaxSaltBytes).value_or(""),
       .priority = body["priority"].integer().value_or(0),
       .max_draft_depth = body["num_speculative_tokens"].integer(0).value_or(INT_MAX)};
   if (settings.choices > 1 && settings.sampling.temperature == 0) {

@@ -7,9 +7,9 @@
 
 #include "base/token.h"
 #include "engine/job.h"
-#include "request/field.h"
 #include "request/output_decoder.h"
 #include "request/served_model.h"
+#include "text/field.h"
 
 namespace outrider {
 

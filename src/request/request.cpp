@@ -6,9 +6,9 @@
 
 #include "base/json.h"
 #include "grammar/constraint_compiler.h"
-#include "request/field.h"
 #include "request/job_settings.h"
 #include "request/stop_strings.h"
+#include "text/field.h"
 
 namespace outrider {
 namespace {

@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/text_file.h"
 #include "grammar/constraint_compiler.h"
-#include "request/field.h"
+#include "text/field.h"
 
 namespace outrider {
 namespace {

@@ -6,7 +6,6 @@
 #include "base/json.h"
 #include "base/json_outline.h"
 #include "base/overloaded.h"
-#include "request/field.h"
 #include "server/access.h"
 #include "server/api_error.h"
 #include "server/generation.h"
@@ -16,6 +15,7 @@
 #include "server/page.h"
 #include "server/responses_api.h"
 #include "server/token_routes.h"
+#include "text/field.h"
 #include "text/utf8.h"
 
 namespace outrider {

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/overloaded.h"
-#include "request/field.h"
+#include "text/field.h"
 
 namespace outrider {
 namespace {

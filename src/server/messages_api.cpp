@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/json.h"
-#include "request/field.h"
 #include "server/block_writer.h"
 #include "server/translation.h"
+#include "text/field.h"
 
 namespace outrider {
 namespace {

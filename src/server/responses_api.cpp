@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "base/json.h"
-#include "request/field.h"
 #include "server/block_writer.h"
 #include "server/logprobs.h"
 #include "server/translation.h"
+#include "text/field.h"
 
 namespace outrider {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/json.h"
-#include "request/field.h"
 #include "request/request.h"
 #include "server/messages_api.h"
+#include "text/field.h"
 
 namespace outrider {
 

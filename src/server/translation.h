@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/json_fwd.h"
-#include "request/field.h"
 #include "request/served_model.h"
+#include "text/field.h"
 
 // What the translations of other protocols onto a chat request share.
 namespace outrider {

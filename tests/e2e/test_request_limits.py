@@ -74,6 +74,7 @@ PAST_A_LIMIT = [
     (COMPLETIONS, lambda: {"bad_words": ["a"] * 1025}, "1024"),
     (COMPLETIONS, lambda: {"bad_words": ["a" * 257]}, "256"),
     (COMPLETIONS, lambda: {"cache_salt": "a" * 1025}, "1024"),
+    (CHAT, lambda: {"chat_template_kwargs": dict.fromkeys(range(1025), 0)}, "1024 keys"),
     (CHAT, lambda: tools(1025), "at most 1024"),
     (CHAT, lambda: tools(1, "f" * 256), "256 bytes"),
     (

@@ -6,9 +6,9 @@
 #include <random>
 
 #include "base/json.h"
-#include "request/field.h"
 #include "support/errors.h"
 #include "support/files.h"
+#include "text/field.h"
 
 namespace outrider {
 namespace {
@@ -93,7 +93,12 @@ TEST(Request, NamesTheFieldAtFault) {
       {R"("prompt": "")", "prompt"},
       {R"("prompt": [])", "prompt"},
       {R"("prompt": [[1], [2, -1]])", "prompt[1][1]"},
+      {R"("response_format": {"type": "xml"})", "response_format.type"},
+      {R"("structured_outputs": {"choice": ["a", 1]})", "structured_outputs.choice[1]"},
       {R"("messages": [])", "messages"},
+      {R"("messages": [{"role": 1}])", "messages[0].role"},
+      {R"("messages": [{}], "tools": [{"type": "web_search"}])", "tools[0].type"},
+      {R"("messages": [{}], "tool_choice": "any")", "tool_choice"},
       {R"("messages": [{}], "top_logprobs": 1)", "top_logprobs"},
       {R"("messages": [{}], "reasoning_effort": "great")", "reasoning_effort"},
       {R"("messages": [{}], "chat_template": "x")", "chat_template"}};

@@ -222,17 +222,17 @@ TEST(Chat, ContinuesTheFinalMessage) {
 TEST(Chat, NamesTheFieldAtFault) {
   const char* const cases[][2] = {
       {R"({})", "messages must hold at least one message"},
-      {R"({"messages": "Hi"})", "messages must be a list, not a JSON string"},
-      {R"({"messages": [3]})", "messages[0] must be an object"},
-      {R"({"messages": [{"content": "Hi"}]})", "messages[0].role is missing"},
-      {R"({"messages": [{"role": "user", "content": 3}]})", "content must be a string or a list"},
+      {R"({"messages": "Hi"})", R"(messages: expected a list, found "Hi")"},
+      {R"({"messages": [3]})", "messages[0]: expected an object"},
+      {R"({"messages": [{"content": "Hi"}]})", "messages[0].role: this field is required"},
+      {R"({"messages": [{"role": "user", "content": 3}]})", "content: expected a string or a list"},
       {R"({"messages": [{"role": "user", "content": ["a", {"type": "image_url"}]}]})",
-       R"(messages[0].content[1] has type "image_url", but only text is supported)"},
+       R"(messages[0].content[1].type: found "image_url", but only text is supported)"},
       {R"({"messages": [{"role": "assistant", "tool_calls": [{"function": {}}]}]})",
-       "messages[0].tool_calls[0].function.name is missing"},
+       "messages[0].tool_calls[0].function.name: this field is required"},
       {R"({"messages": [{"role": "user"}], "tools": [{"type": "web_search"}]})", "tools[0].type"},
       {R"({"messages": [{"role": "user"}], "chat_template_kwargs": 1})",
-       "chat_template_kwargs must be"},
+       "chat_template_kwargs: expected an object"},
       {R"({"messages": [{"role": "user"}], "continue_final_message": true})",
        "add_generation_prompt"}};
   for (const TextCodec& codec : {with_template("x"), tekken_of_version("v15")}) {
@@ -278,6 +278,14 @@ TEST(TekkenChat, RefusesWhatTheModelDoesNotTake) {
   EXPECT_FALSE(codec.chat->accepts_reasoning_effort("low"));
   EXPECT_THROW(prompt(codec, R"({"messages": [{"role": "user"}, {"role": "tool"}]})"), Error);
   EXPECT_THROW(prompt(codec, R"({"messages": [{"role": "user"}, {"role": "assistant"}]})"), Error);
+
+  Json request = parse_json(kHelloWithTool, "request");
+  const auto fault_of_name = [&](std::size_t length) {
+    request["tools"][0]["function"]["name"] = std::string(length, 'f');
+    return error_of([&] { encode(codec, request); });
+  };
+  EXPECT_EQ(fault_of_name(64), "no error");
+  EXPECT_PRED_FORMAT2(IsSubstring, "maximum length of 64", fault_of_name(65));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "text/field.h"
 #include "text/utf8.h"
 
 namespace outrider::chat {
@@ -12,69 +13,29 @@ namespace {
 using jinja::Dict;
 using jinja::Value;
 
-// A part of the request, which may be absent, and its path for errors.
-class Field {
- public:
-  Field(const Json* json, std::string path)
-      : json_(json && !json->is_null() ? json : nullptr), path_(std::move(path)) {}
+constexpr std::size_t kMaxKwargs = 1024;  // merging them takes the square of their number
 
-  explicit operator bool() const { return json_ != nullptr; }
-  const std::string& path() const { return path_; }
-  bool is_string() const { return json_ && json_->is_string(); }
+// A body that the command line put together may hold any bytes.
+std::string read_text(const Field& field) {
+  std::string text = *field.required().string();
+  return utf8::is_valid(text) ? std::move(text) : utf8::repaired(text);
+}
 
-  Field operator[](const char* key) const {
-    require(json_ && json_->is_object(), "an object");
-    const auto member = json_->find(key);
-    return {member == json_->end() ? nullptr : &*member, path_ + "." + key};
-  }
+std::optional<std::string> read_optional_text(const Field& field) {
+  return field ? std::optional(read_text(field)) : std::nullopt;
+}
 
-  // None if the field is absent.
-  std::vector<Field> items(std::string_view expected = "a list") const {
-    std::vector<Field> fields;
-    if (!json_) return fields;
-    require(json_->is_array(), expected);
-    for (const Json& item : *json_)
-      fields.emplace_back(&item, fmt::format("{}[{}]", path_, fields.size()));
-    return fields;
-  }
+// None if the field is absent.
+Value value_of(const Field& field) { return field ? Value::from_json(*field.json()) : nullptr; }
 
-  std::string text() const {
-    require(is_string(), "a string");
-    return value().string();
-  }
-  std::optional<std::string> optional_text() const {
-    return json_ ? std::optional(text()) : std::nullopt;
-  }
-
-  Value value() const { return json_ ? Value::from_json(*json_) : nullptr; }
-  Value optional_object() const {
-    require(!json_ || json_->is_object(), "an object");
-    return value();
-  }
-
- private:
-  void require(bool condition, std::string_view expected) const {
-    if (condition) return;
-    if (!json_) fail("{} is missing; it must be {}", path_, expected);
-    fail("{} must be {}, not a JSON {}", path_, expected, json_->type_name());
-  }
-
-  const Json* json_;
-  std::string path_;
-};
-
-// The `function` of a tool or a call.
-Field function_of(const Field& owner) {
-  if (const std::string type = owner["type"].optional_text().value_or("function");
-      type != "function") {
-    fail(R"({}.type is "{}", but only "function" is supported)", owner.path(), utf8::excerpt(type));
-  }
-  return owner["function"];
+Value read_object(const Field& field) {
+  if (field && !field.is_object()) field.expected("an object");
+  return value_of(field);
 }
 
 Value read_arguments(const Field& field) {
-  if (!field.is_string()) return field ? field.value() : Dict();
-  const std::string text = field.text();
+  if (!field.is_string()) return field ? value_of(field) : Dict();
+  const std::string text = read_text(field);
   if (text.empty()) return Dict();
   try {
     return Value::from_json(parse_json(text, field.path()));
@@ -84,36 +45,40 @@ Value read_arguments(const Field& field) {
 }
 
 void read_part(const Field& part, Message& message) {
-  if (part.is_string()) return message.parts.push_back(part.text());
-  const std::string type = part["text"] && !part["type"] ? "text" : part["type"].text();
+  if (part.is_string()) return message.parts.push_back(read_text(part));
+  const std::string type = part["text"] && !part["type"] ? "text" : read_text(part["type"]);
   if (type == "text" || type == "input_text" || type == "output_text") {
-    message.parts.push_back(part["text"].text());
+    message.parts.push_back(read_text(part["text"]));
   } else if (type == "refusal") {
-    message.parts.push_back(part["refusal"].text());
+    message.parts.push_back(read_text(part["refusal"]));
   } else if (type == "thinking" && message.role == "assistant") {
-    message.reasoning = message.reasoning.value_or("") + part["thinking"].text();
+    if (!message.reasoning) message.reasoning.emplace();
+    *message.reasoning += read_text(part["thinking"]);
   } else {
-    fail(R"({} has type "{}", but only text is supported; remove images, audio, video and files)",
-         part.path(), utf8::excerpt(type));
+    part["type"].refuse(fmt::format(
+        R"(found "{}", but only text is supported; remove images, audio, video and files)",
+        utf8::excerpt(type)));
   }
 }
 
 Message read_message(const Field& field) {
-  Message message{.role = field["role"].text(), .name = field["name"].optional_text()};
+  Message message{.role = read_text(field["role"]), .name = read_optional_text(field["name"])};
   if (message.role == "assistant") {
     message.reasoning =
-        field[field["reasoning"] ? "reasoning" : "reasoning_content"].optional_text();
+        read_optional_text(field[field["reasoning"] ? "reasoning" : "reasoning_content"]);
     for (const Field& call : field["tool_calls"].items()) {
       const Field function = function_of(call);
-      message.tool_calls.push_back({call["id"].optional_text(), function["name"].text(),
+      message.tool_calls.push_back({read_optional_text(call["id"]), read_text(function["name"]),
                                     read_arguments(function["arguments"])});
     }
   } else if (message.role == "tool") {
-    message.tool_call_id = field["tool_call_id"].optional_text();
+    message.tool_call_id = read_optional_text(field["tool_call_id"]);
   }
   const Field content = field["content"];
-  for (const Field& part :
-       content.is_string() ? std::vector{content} : content.items("a string or a list of parts")) {
+  if (content && !content.is_string() && !content.is_list()) {
+    content.expected("a string or a list of parts");
+  }
+  for (const Field& part : content.is_string() ? std::vector{content} : content.items()) {
     read_part(part, message);
   }
   return message;
@@ -122,13 +87,14 @@ Message read_message(const Field& field) {
 Tool read_tool(const Field& field) {
   const Field function = function_of(field);
   const Field description = function["description"];
-  return {function["name"].text(), description ? Value(description.text()) : nullptr,
-          function["parameters"].optional_object(), function["strict"].value()};
+  return {read_text(function["name"]), description ? Value(read_text(description)) : nullptr,
+          read_object(function["parameters"]), value_of(function["strict"])};
 }
 
 Dict read_kwargs(const ChatOptions& options, Dict kwargs) {
-  const Value field = Field(options.template_kwargs, "chat_template_kwargs").optional_object();
-  Dict given = field.is_none() ? Dict() : field.dict();
+  const Field field(options.template_kwargs, "chat_template_kwargs");
+  Dict given = field ? read_object(field).dict() : Dict();
+  if (given.size() > kMaxKwargs) field.refuse(fmt::format("has more than {} keys", kMaxKwargs));
   std::erase_if(given, [](const auto& entry) { return entry.second.is_none(); });
   for (const auto& [name, value] : given) assign(kwargs, name, value);
   if (options.reasoning_effort) {
@@ -156,7 +122,7 @@ Conversation read_conversation(const Json& messages, const ChatOptions& options,
     conversation.tools.push_back(read_tool(tool));
   jinja::List documents;
   for (const Field& document : Field(options.documents, "documents").items()) {
-    documents.push_back(document.optional_object());
+    documents.push_back(read_object(document));
   }
   conversation.documents = documents.empty() ? nullptr : Value(std::move(documents));
   return conversation;

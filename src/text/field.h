@@ -32,6 +32,8 @@ class Field {
  public:
   // The whole of `body`, which must be an object and outlive every Field taken from it.
   explicit Field(const Json& body);
+  // A part of a body, or a null pointer for one that is absent.
+  Field(const Json* value, std::string path);
 
   explicit operator bool() const { return value_ != nullptr; }
   const Json* json() const { return value_; }
@@ -52,6 +54,7 @@ class Field {
   std::optional<float> number(float least, float most) const;
   std::optional<float> positive_number(float most) const;
   std::optional<std::string> string() const;
+  std::optional<std::string> short_string(std::size_t max_bytes) const;  // and not empty
   std::optional<std::string> one_of(std::span<const std::string_view> words) const;
   std::vector<Token> tokens(int vocabulary_size) const;
 
@@ -60,12 +63,14 @@ class Field {
   [[noreturn]] void expected(std::string_view wanted) const;
 
  private:
-  Field(const Json* value, std::string path);
   Field item(std::size_t index) const;
   Field member(std::string_view key, const Json* value) const;
 
   const Json* value_;
   std::string path_;
 };
+
+// The `function` of a tool, a call or a choice of tool. A `type` other than "function" is refused.
+Field function_of(const Field& holder);
 
 }  // namespace outrider

@@ -1,4 +1,4 @@
-#include "request/field.h"
+#include "text/field.h"
 
 #include <algorithm>
 #include <cfloat>
@@ -117,6 +117,12 @@ std::optional<std::string> Field::string() const {
   return value_->get<std::string>();
 }
 
+std::optional<std::string> Field::short_string(std::size_t max_bytes) const {
+  auto text = string();
+  if (!text || (!text->empty() && text->size() <= max_bytes)) return text;
+  expected(fmt::format("a string of 1 to {} bytes", max_bytes));
+}
+
 std::optional<std::string> Field::one_of(std::span<const std::string_view> words) const {
   auto word = string();
   if (!word || std::find(words.begin(), words.end(), *word) != words.end()) return word;
@@ -146,6 +152,14 @@ void Field::refuse(std::string_view problem) const {
 
 void Field::expected(std::string_view wanted) const {
   refuse(fmt::format("expected {}, found {}", wanted, describe(value_)));
+}
+
+Field function_of(const Field& holder) {
+  const Field type = holder["type"];
+  if (type.string().value_or("function") != "function") {
+    type.expected(R"("function", the only type that is supported)");
+  }
+  return holder["function"];
 }
 
 }  // namespace outrider
