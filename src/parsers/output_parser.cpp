@@ -48,11 +48,10 @@ bool trims_reasoning(ReasoningFormat format) {
 
 // Finds the markers in the output, and runs the stages on them and on the text between.
 struct OutputParser::Stages {
-  Stages(const Tokenizer& tokenizer, OutputFormat format, const ToolUse& tool_use,
+  Stages(const Tokenizer& tokenizer, OutputFormat format, const ToolUse& tools,
          std::span<const Token> prompt, bool skip_special_tokens)
       : tokenizer(tokenizer),
         skip_special_tokens(skip_special_tokens),
-        tools(tool_use),
         markers(tokenizer, format),
         out(trims_reasoning(format.reasoning), format.tools != ToolFormat::kNone, !tools.parallel),
         calls(make_call_stage(format.tools, tools, out)) {
@@ -96,7 +95,6 @@ struct OutputParser::Stages {
 
   const Tokenizer& tokenizer;
   bool skip_special_tokens;
-  ToolUse tools;
   Markers markers;
   PieceWriter out;
   std::unique_ptr<Stage> calls;

@@ -49,7 +49,7 @@ struct ParsedOutput {
 class OutputParser {
  public:
   // The end of `prompt` says whether the output starts inside reasoning. `skip_special_tokens`
-  // drops those that mean nothing in `format`. `tokenizer` must outlive the parser.
+  // drops those that mean nothing in `format`. `tokenizer` and `tools` must outlive the parser.
   OutputParser(const Tokenizer& tokenizer, OutputFormat format, const ToolUse& tools,
                std::span<const Token> prompt, bool skip_special_tokens = true);
   ~OutputParser();

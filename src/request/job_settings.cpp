@@ -86,13 +86,14 @@ std::optional<Integer> unless_unset(std::optional<Integer> value) {
 JobSettings read_job_settings(const ServedModel& model, const Field& body) {
   const int vocabulary_size = model.limits().vocabulary_size;
   const GenerationDefaults chosen = model.defaults().overridden_by(body);
+  const int min_tokens = body["min_tokens"].integer(0).value_or(0);
   JobSettings settings{
       .sampling = chosen.sampling,
       .seed = unless_unset(body["seed"].wide_integer()),
       .choices = body["n"].integer(1, kMaxChoices).value_or(1),
       .stop_tokens = read_stop_tokens(model, body),
-      .decoding = {.stop_strings = read_stop_strings(model, body["stop"]),
-                   .min_tokens = body["min_tokens"].integer(0).value_or(0),
+      .min_tokens = min_tokens,
+      .decoding = {.stops = StopScanner(read_stop_strings(model, body["stop"]), min_tokens),
                    .include_stop = body["include_stop_str_in_output"].boolean().value_or(false),
                    .skip_special_tokens = chosen.skip_special_tokens},
       .thinking_budget = unless_unset(body["thinking_token_budget"].integer(-1)),

@@ -19,6 +19,7 @@ struct JobSettings {
   std::optional<std::uint64_t> seed;
   int choices = 1;                 // for each prompt
   std::vector<Token> stop_tokens;  // the end tokens too, unless they are ignored
+  int min_tokens = 0;
   DecodingOptions decoding;
   std::optional<int> thinking_budget;
   std::string cache_salt;

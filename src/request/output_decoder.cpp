@@ -7,7 +7,6 @@
 
 #include "parsers/output_parser.h"
 #include "request/served_model.h"
-#include "request/stop_strings.h"
 #include "text/detokenizer.h"
 
 namespace outrider {
@@ -21,8 +20,8 @@ class TextStream {
       : tokenizer_(tokenizer),
         options_(options),
         detokenizer_(tokenizer, options.skip_special_tokens),
-        scanner_(options.stop_strings, options.min_tokens),
-        parser_(tokenizer, options.format, options_.tools, prompt, options.skip_special_tokens) {}
+        scanner_(options.stops),
+        parser_(tokenizer, options.format, options.tools, prompt, options.skip_special_tokens) {}
 
   void push(Token token, Output& output) {
     std::string text = detokenizer_.push(token);
@@ -107,7 +106,7 @@ class TextStream {
   }
 
   const Tokenizer& tokenizer_;
-  const DecodingOptions options_;
+  const DecodingOptions& options_;
   Detokenizer detokenizer_;
   StopScanner scanner_;
   OutputParser parser_;
@@ -125,17 +124,22 @@ Finish finish_of(FinishReason reason) {
 }  // namespace
 
 struct OutputDecoder::State {
+  std::shared_ptr<const DecodingOptions> options;
   std::optional<Token> eos;
   std::string echo;
   std::optional<TextStream> text;
 };
 
-OutputDecoder::OutputDecoder(const ServedModel& model, const DecodingOptions& options,
+OutputDecoder::OutputDecoder(const ServedModel& model,
+                             std::shared_ptr<const DecodingOptions> options,
                              std::span<const Token> prompt, std::string echo)
     : state_(std::make_unique<State>()) {
+  state_->options = std::move(options);
   state_->eos = model.codec().eos;
   state_->echo = std::move(echo);
-  if (model.codec().tokenizer) state_->text.emplace(*model.codec().tokenizer, options, prompt);
+  if (const auto& tokenizer = model.codec().tokenizer) {
+    state_->text.emplace(*tokenizer, *state_->options, prompt);
+  }
 }
 
 OutputDecoder::OutputDecoder(OutputDecoder&&) noexcept = default;

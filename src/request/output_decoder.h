@@ -3,13 +3,13 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "base/token.h"
 #include "engine/job.h"
 #include "parsers/format.h"
 #include "parsers/tools.h"
 #include "request/output.h"
+#include "request/stop_strings.h"
 
 namespace outrider {
 
@@ -17,8 +17,7 @@ class ServedModel;
 
 // What a request says about the text of its reply.
 struct DecodingOptions {
-  std::vector<std::string> stop_strings;
-  int min_tokens = 0;  // stop strings count only in the tokens after these
+  StopScanner stops;  // before any output
   bool include_stop = false;
   bool skip_special_tokens = true;
   bool include_reasoning = true;
@@ -30,8 +29,8 @@ struct DecodingOptions {
 // the sum of the outputs. Without a tokenizer the text stays empty.
 class OutputDecoder {
  public:
-  // The text begins with `echo`.
-  OutputDecoder(const ServedModel& model, const DecodingOptions& options,
+  // The text begins with `echo`. A request's choices share `options`, which may be large.
+  OutputDecoder(const ServedModel& model, std::shared_ptr<const DecodingOptions> options,
                 std::span<const Token> prompt, std::string echo);
   OutputDecoder(OutputDecoder&&) noexcept;
   OutputDecoder& operator=(OutputDecoder&&) noexcept;

@@ -15,6 +15,7 @@ namespace {
 
 constexpr int kDefaultCompletionTokens = 16;
 constexpr std::size_t kMaxHeldTokens = std::size_t{1} << 24;  // by all the jobs of one request
+constexpr std::size_t kMaxEchoedBytes = std::size_t{64} << 20;
 
 struct Prompt {
   Field field;
@@ -142,13 +143,20 @@ void fit_to_context(const ServedModel& model, const Field& body, Plan& plan) {
 
 // Each choice has its own copy of its prompt and of these lists, so without a limit a small body
 // could take gigabytes.
-void check_held_tokens(const Field& body, const Plan& plan) {
+void check_copies(const Field& body, const Plan& plan) {
   const Sampling& sampling = plan.settings.sampling;
   std::size_t listed = sampling.logit_bias.size() + sampling.allowed_tokens.size();
   for (const std::vector<Token>& word : sampling.bad_words) listed += word.size();
   std::size_t held = 0;
+  std::size_t echoed = 0;
   for (const Prompt& prompt : plan.prompts) {
     held += (prompt.tokens.size() + listed) * plan.settings.choices;
+    echoed += prompt.echo.size() * plan.settings.choices;
+  }
+  if (echoed > kMaxEchoedBytes) {
+    body["echo"].refuse(
+        fmt::format("the choices repeat more than {} MiB of text; ask for fewer at once",
+                    kMaxEchoedBytes >> 20));
   }
   if (held <= kMaxHeldTokens) return;
   body["n"].refuse(
@@ -168,7 +176,7 @@ ConstraintFactory compile_constraint(const ServedModel& model, const Field& body
                                   .tools = settings.decoding.tools,
                                   .thinking_budget = settings.thinking_budget,
                                   .stop_tokens = settings.stop_tokens,
-                                  .min_tokens = settings.decoding.min_tokens};
+                                  .min_tokens = settings.min_tokens};
   if (!request.answer && !model.codec().tokenizer) return nullptr;
   return model.constraint_compiler_for(request.answer ? request.answer->field : "")
       .compile(request, settings.decoding.format, prompt);
@@ -178,10 +186,10 @@ std::unique_ptr<Constraint> make_constraint(const ServedModel& model,
                                             const DecodingOptions& decoding,
                                             const ConstraintFactory& grammar) {
   std::unique_ptr<Constraint> constraint = grammar ? grammar() : nullptr;
-  if (decoding.stop_strings.empty()) return constraint;
+  if (!decoding.stops.has_stops()) return constraint;
   return with_stop_strings(std::move(constraint),
                            Detokenizer(*model.codec().tokenizer, decoding.skip_special_tokens),
-                           StopScanner(decoding.stop_strings, decoding.min_tokens));
+                           decoding.stops);
 }
 
 Request build(const ServedModel& model, const Field& body, Plan plan) {
@@ -190,24 +198,27 @@ Request build(const ServedModel& model, const Field& body, Plan plan) {
     body["n"].refuse(fmt::format("{} prompts with {} choices each exceed the limit of {}",
                                  plan.prompts.size(), settings.choices, kMaxChoices));
   }
-  if (plan.max_tokens && settings.decoding.min_tokens > *plan.max_tokens) {
+  if (plan.max_tokens && settings.min_tokens > *plan.max_tokens) {
     body["min_tokens"].expected(fmt::format("at most max_tokens, {}", *plan.max_tokens));
   }
   fit_to_context(model, body, plan);
-  check_held_tokens(body, plan);
+  check_copies(body, plan);
   const int max_tokens = std::min(plan.max_tokens.value_or(INT_MAX),
                                   model.defaults().max_tokens_cap.value_or(INT_MAX));
 
   Request request{.reply = plan.reply, .choices_per_prompt = settings.choices};
+  const auto decoding = std::make_shared<const DecodingOptions>(settings.decoding);
+  // Only a chat's grammar depends on its prompt, and a chat has one.
+  const ConstraintFactory grammar =
+      compile_constraint(model, body, settings, plan.prompts.front().tokens);
   for (Prompt& prompt : plan.prompts) {
-    const ConstraintFactory grammar = compile_constraint(model, body, settings, prompt.tokens);
     const int room = model.limits().max_context - static_cast<int>(prompt.tokens.size());
     const std::uint64_t seed = settings.seed ? *settings.seed : random_seed();
     for (int i = 0; i < settings.choices; ++i) {
       Job job{.prompt = prompt.tokens,
               .sampling = settings.sampling,
               .max_tokens = std::min(max_tokens, room),
-              .min_tokens = settings.decoding.min_tokens,
+              .min_tokens = settings.min_tokens,
               .stop_tokens = settings.stop_tokens,
               .constraint = make_constraint(model, settings.decoding, grammar),
               .logprobs = plan.reply.logprobs,
@@ -217,7 +228,7 @@ Request build(const ServedModel& model, const Field& body, Plan plan) {
               .max_draft_depth = settings.max_draft_depth};
       job.sampling.seed = seed + i;
       request.choices.push_back(
-          {std::move(job), OutputDecoder(model, settings.decoding, prompt.tokens, prompt.echo)});
+          {std::move(job), OutputDecoder(model, decoding, prompt.tokens, prompt.echo)});
     }
     request.prompts.push_back(std::move(prompt.tokens));
   }

@@ -46,15 +46,18 @@ std::size_t StopScanner::Pattern::next(std::size_t state, char byte) const {
 }
 
 StopScanner::StopScanner(const std::vector<std::string>& stops, int min_tokens)
-    : patterns_(stops.begin(), stops.end()), exempt_tokens_(min_tokens) {}
+    : patterns_(std::make_shared<const std::vector<Pattern>>(stops.begin(), stops.end())),
+      matched_(stops.size()),
+      exempt_tokens_(min_tokens) {}
 
 std::optional<StopScanner::Match> StopScanner::scan(std::string_view text) {
   const bool exempt = exempt_tokens_ > 0;
   exempt_tokens_ -= exempt;
   for (std::size_t i = 0; i < text.size(); ++i) {
-    for (Pattern& pattern : patterns_) {
-      pattern.matched = pattern.next(pattern.matched, text[i]);
-      if (pattern.matched == pattern.text.size() && !exempt) {
+    for (std::size_t index = 0; index < matched_.size(); ++index) {
+      const Pattern& pattern = (*patterns_)[index];
+      matched_[index] = pattern.next(matched_[index], text[i]);
+      if (matched_[index] == pattern.text.size() && !exempt) {
         return Match{pattern.text, text.size() - i - 1};
       }
     }
@@ -63,9 +66,7 @@ std::optional<StopScanner::Match> StopScanner::scan(std::string_view text) {
 }
 
 std::size_t StopScanner::undecided() const {
-  std::size_t longest = 0;
-  for (const Pattern& pattern : patterns_) longest = std::max(longest, pattern.matched);
-  return longest;
+  return matched_.empty() ? 0 : std::ranges::max(matched_);
 }
 
 std::unique_ptr<Constraint> with_stop_strings(std::unique_ptr<Constraint> inner,

@@ -13,6 +13,7 @@
 namespace outrider {
 
 // Finds stop strings in an output that arrives token by token, in time linear in its length.
+// Copies share the strings and their tables.
 class StopScanner {
  public:
   struct Match {
@@ -22,6 +23,8 @@ class StopScanner {
 
   // No stop is empty. A match that ends within the first `min_tokens` tokens does not count.
   StopScanner(const std::vector<std::string>& stops, int min_tokens);
+
+  bool has_stops() const { return !patterns_->empty(); }
 
   // Takes the next token's text. The match that ends first wins, and then the first stop listed.
   std::optional<Match> scan(std::string_view text);
@@ -37,10 +40,10 @@ class StopScanner {
 
     std::string text;
     std::vector<std::size_t> border;  // of each prefix, by its length
-    std::size_t matched = 0;
   };
 
-  std::vector<Pattern> patterns_;
+  std::shared_ptr<const std::vector<Pattern>> patterns_;
+  std::vector<std::size_t> matched_;  // bytes, by pattern
   int exempt_tokens_;
 };
 

@@ -65,6 +65,7 @@ PAST_A_LIMIT = [
     (COMPLETIONS, lambda: {"prompt": ["a"] * 1025}, "1024"),
     (COMPLETIONS, lambda: {"prompt": ["a"] * 33, "n": 32}, "1024"),
     (COMPLETIONS, lambda: {"prompt": [20] * 20_000, "n": 1024}, "16777216"),
+    (COMPLETIONS, lambda: {"prompt": " " * 70_000, "echo": True, "n": 1024}, "64 MiB of text"),
     (COMPLETIONS, lambda: {"prompt": [20] * 32_768}, "maximum context length"),
     (COMPLETIONS, lambda: {"prompt": "a" * (4 * MIB + 1)}, "longer than 4 MiB"),
     (COMPLETIONS, lambda: {"logprobs": 21}, "--max-logprobs"),
@@ -144,6 +145,12 @@ def test_a_request_of_ten_times_the_usual_size(server, route, fields, usual):
             server.call(route, SHORT | fields(size))
         seconds.append(cost.seconds)
     assert_linear(*seconds)
+
+
+@pytest.mark.parametrize("fields", [{"stop": words(4, 4096)}, tools(1024, "f" * 250)], ids=range(2))
+def test_choices_share_their_stops_and_tools(server, fields):
+    with capped(server.process, seconds=3, mebibytes=64):
+        assert len(server.call(CHAT, SHORT | TRUNCATED | fields | {"n": 1024})["choices"]) == 1024
 
 
 def test_headers_are_counted_across_reads(server):
