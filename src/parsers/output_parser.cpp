@@ -103,25 +103,6 @@ struct OutputParser::Stages {
   int reasoning_tokens = 0;
 };
 
-void ParsedOutput::append(std::span<const OutputPiece> pieces) {
-  for (const OutputPiece& piece : pieces) {
-    switch (piece.kind) {
-      case OutputPiece::Kind::kReasoning:
-        reasoning += piece.text;
-        break;
-      case OutputPiece::Kind::kContent:
-        content += piece.text;
-        break;
-      case OutputPiece::Kind::kCallName:
-        calls.push_back({piece.text});
-        break;
-      case OutputPiece::Kind::kCallArguments:
-        calls.back().arguments += piece.text;
-        break;
-    }
-  }
-}
-
 OutputParser::OutputParser(const Tokenizer& tokenizer, OutputFormat format, const ToolUse& tools,
                            std::span<const Token> prompt, bool skip_special_tokens)
     : stages_(std::make_unique<Stages>(

@@ -34,16 +34,6 @@ struct ToolCall {
   bool operator==(const ToolCall&) const = default;
 };
 
-// Pieces put together. Empty text is null in a reply.
-struct ParsedOutput {
-  std::string reasoning;
-  std::string content;
-  std::vector<ToolCall> calls;
-
-  void append(std::span<const OutputPiece> pieces);
-  bool operator==(const ParsedOutput&) const = default;
-};
-
 // Splits one sequence's output into reasoning, content and tool calls as it arrives. However the
 // text is cut, the pieces add up to the same result. No output makes it throw.
 class OutputParser {

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "grammar/constraint_compiler.h"
 #include "parsers/output_parser.h"
+#include "parsers/parsed_output.h"
 #include "support/files.h"
 #include "text/detokenizer.h"
 #include "text/fixtures.h"

@@ -8,6 +8,7 @@
 #include "parsers/blanks.h"
 #include "parsers/byte_tokenizer.h"
 #include "parsers/output_parser.h"
+#include "parsers/parsed_output.h"
 #include "support/errors.h"
 #include "support/files.h"
 

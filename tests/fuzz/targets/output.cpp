@@ -3,6 +3,7 @@
 #include "fuzz/targets.h"
 #include "parsers/byte_tokenizer.h"
 #include "parsers/output_parser.h"
+#include "parsers/parsed_output.h"
 #include "support/files.h"
 #include "text/detokenizer.h"
 #include "text/utf8.h"
