@@ -20,6 +20,7 @@ constexpr std::size_t kMaxNameBytes = 256;      // of a property
 constexpr int kMaxEnumValues = 2048;            // or choices
 constexpr int kMaxQuantifiers = 128;            // in one pattern
 constexpr int kMaxGrammarRules = 2048;
+constexpr int kMaxGrammarOperators = 4096;  // in a grammar that can hold patterns
 constexpr int kMaxGrammarStates = 200'000;
 constexpr int kMaxOpenGrammarStates = 4'000;
 

@@ -5,23 +5,11 @@
 #include "grammar/matcher.h"
 #include "grammar/rules.h"
 #include "grammar/spelling.h"
+#include "grammar/user_grammar.h"
 #include "parsers/json_text.h"
 
 namespace outrider {
 namespace {
-
-// EBNF defines rules with "::=", and Lark with ":".
-Json user_grammar(const std::string& source, std::string_view field) {
-  const bool is_lark = source.find("::=") == source.npos;
-  const std::string_view definer = is_lark ? ":" : "::=";
-  int count = 0;
-  for (auto at = source.find(definer); at != source.npos; at = source.find(definer, at + 1))
-    ++count;
-  if (count > kMaxGrammarRules) fail("{}: more than {} rules", field, kMaxGrammarRules);
-  Json rule = rules::ebnf(source);
-  if (is_lark) rule["syntax"] = "lark";
-  return rule;
-}
 
 // The format of a structural tag. The older kind lists `structures` and `triggers` instead.
 Json format_of_tag(const Json& tag, std::string_view field) {
@@ -83,23 +71,37 @@ void ValueRules::count(std::string_view rule, std::string_view field) {
   }
 }
 
-// Checks the schemas, patterns and grammars in a request's own tag, and spells its markers.
+// Checks the schemas, patterns and grammars in a request's own tag, and spells its markers. A rule
+// that holds one of those becomes that kind of rule, so that xgrammar reads nothing unchecked.
 void ValueRules::adopt_tag(Json& rule, std::string_view field) {
   if (rule.is_string()) rule = respelled(tokenizer_, text_of(rule));
   if (!rule.is_structured()) return;
-  const Json* schema = member(rule, "json_schema");
   const Json* pattern = member(rule, "pattern");
   const Json* grammar = member(rule, "grammar");
-  if (schema && rule.size() == 2) {  // with none of xgrammar's options
-    rule = json(*schema, *schema, Unenforceable::kRefuse, field);
-  } else if (schema) {
-    rule["json_schema"] = self_contained_schema(*schema, *schema, Unenforceable::kRefuse, field);
+  if (member(rule, "json_schema")) {
+    adopt_schema(rule, field);
   } else if (pattern && pattern->is_string()) {
-    check_pattern(text_of(*pattern), field);
+    rule = regex(text_of(*pattern), field);
   } else if (grammar && grammar->is_string()) {
     rule = user_grammar(text_of(*grammar), field);
+    count(text_of(rule["grammar"]), field);
   } else {
     for (Json& part : rule) adopt_tag(part, field);
+  }
+}
+
+void ValueRules::adopt_schema(Json& rule, std::string_view field) {
+  const bool is_xml = rule["type"] == "qwen_xml_parameter";
+  if (!is_xml) rule["type"] = "json_schema";
+  Json& schema = rule["json_schema"];
+  if (!is_xml && rule.size() == 2) {  // with none of xgrammar's options
+    rule = json(schema, schema, Unenforceable::kRefuse, field);
+    return;
+  }
+  schema = self_contained_schema(schema, schema, Unenforceable::kRefuse, field);
+  const Json* excluded = member(rule, "excludes");
+  if (excluded && dump_json(*excluded).size() > kMaxLiteralBytes) {
+    fail("{}: a schema's excludes are longer than {} bytes", field, kMaxLiteralBytes);
   }
 }
 

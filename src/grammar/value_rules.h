@@ -23,6 +23,7 @@ class ValueRules {
  private:
   void count(std::string_view rule, std::string_view field);
   void adopt_tag(Json& rule, std::string_view field);
+  void adopt_schema(Json& rule, std::string_view field);
 
   const Tokenizer& tokenizer_;
   std::size_t ebnf_bytes_ = 0;

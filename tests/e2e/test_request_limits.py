@@ -40,6 +40,14 @@ def nested(depth, inner):
     return inner if depth == 0 else {"type": "array", "items": nested(depth - 1, inner)}
 
 
+def grammar(text):
+    return structured("grammar", text)
+
+
+def tag(**rule):
+    return structured("structural_tag", {"format": rule})
+
+
 def references(count, depth=0):
     choices = {"anyOf": [{"$ref": f"#/$defs/{i}"} for i in range(count)]}
     return nested(depth, choices) | {"$defs": {i: {"const": i} for i in range(count)}}
@@ -53,6 +61,9 @@ def tools(count, name="f", **more):
 def words(count, length):
     return [f"{i}".ljust(length, "w") for i in range(count)]
 
+
+DEEP_PATTERN = "(" * 100_000 + "a" + ")" * 100_000
+LONG_NAME = record(1, prefix="p" * 100_000) | {"additionalProperties": True}
 
 # The route, the fields, and what the refusal says.
 PAST_A_LIMIT = [
@@ -87,7 +98,7 @@ PAST_A_LIMIT = [
         "4194304 bytes",
     ),
     (COMPLETIONS, lambda: schema({"enum": words(2000, 200)}), "262144 bytes"),
-    (COMPLETIONS, lambda: structured("grammar", "#" * 262_145), "262144 bytes"),
+    (COMPLETIONS, lambda: grammar("#" * 262_145), "262144 bytes"),
     (COMPLETIONS, lambda: schema(nested(33, {})), "32 deep"),
     (COMPLETIONS, lambda: schema(record(64, record(64))), "4096 subschemas"),
     (COMPLETIONS, lambda: schema(references(257)), "256 targets"),
@@ -101,7 +112,15 @@ PAST_A_LIMIT = [
     (COMPLETIONS, lambda: structured("regex", "a" * 4097), "4096 bytes"),
     (COMPLETIONS, lambda: structured("regex", "a?" * 129), "128 quantifiers"),
     (COMPLETIONS, lambda: structured("regex", "(" * 33 + "a" + ")" * 33), "32 deep"),
-    (COMPLETIONS, lambda: structured("grammar", 'root ::= "a"\n' * 2049), "2048 rules"),
+    (COMPLETIONS, lambda: grammar('root ::= "a"\n' * 2049), "2048 rules"),
+    (COMPLETIONS, lambda: grammar(f"start: /{DEEP_PATTERN}/i"), "4096 brackets"),
+    (COMPLETIONS, lambda: grammar("start: /a" + "*" * 100_000 + "/i"), "4096 brackets"),
+    (COMPLETIONS, lambda: grammar(f'root ::= Regex("{DEEP_PATTERN}")'), "4096 brackets"),
+    (COMPLETIONS, lambda: grammar("start: %lark {" * 1000 + "}" * 1000), "32 uses"),
+    (COMPLETIONS, lambda: grammar(f"start: %json {json.dumps(LONG_NAME)}"), "256 bytes"),
+    (COMPLETIONS, lambda: grammar('start[lazy, stop = "a"]: /b*/'), "stop attribute"),
+    (COMPLETIONS, lambda: tag(json_schema={}, excludes=["a" * 4096]), "4096 bytes"),
+    (COMPLETIONS, lambda: tag(type="regex", pattern=DEEP_PATTERN), "4096 bytes"),
     (COMPLETIONS, lambda: structured("regex", "." * 4096), "too complex"),
     (COMPLETIONS, lambda: structured("choice", words(60, 4000)), "too complex"),
 ]
@@ -111,6 +130,12 @@ PAST_A_LIMIT = [
 def test_a_request_past_a_limit_is_refused_quickly(server, route, fields, refusal):
     with capped(server.process, seconds=3, mebibytes=256):
         assert refusal in server.call(route, SHORT | fields(), 400)["error"]["message"]
+
+
+@pytest.mark.parametrize("pattern", ["(" * 4096 + "a" + ")" * 4096, "a" + "*" * 4096], ids=range(2))
+def test_a_grammar_at_the_limit_on_brackets_fits_the_stack(server, pattern):
+    with capped(server.process, seconds=3, mebibytes=256):
+        assert server.complete(**SHORT, **grammar(f"start: /{pattern}/i"))["choices"]
 
 
 def conversation(turns):

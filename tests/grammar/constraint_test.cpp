@@ -276,11 +276,30 @@ TEST(Answers, MayBeAnyObjectAGrammarOrAStructuralTag) {
     EXPECT_TRUE(speaker.accepts({{"structured_outputs", {{"grammar", grammar}}}}, {"aab"}));
     EXPECT_FALSE(speaker.accepts({{"structured_outputs", {{"grammar", grammar}}}}, {"aa"}));
   }
+  const Json inline_schema{
+      {"structured_outputs",
+       {{"grammar",
+         R"(start: "n=" %json {"$ref": "#/$defs/n", "$defs": {"n": {"const": "}"}}} ";")"}}}};
+  EXPECT_TRUE(speaker.accepts(inline_schema, {R"(n="}";)"}));
   const Json tag =
       json(R"({"response_format": {"type": "structural_tag", "triggers": ["<tool_call>"],
       "structures": [{"begin": "<tool_call>n=", "schema": {"type": "integer"}, "end": ";"}]}})");
   EXPECT_TRUE(speaker.accepts(tag, {"So <tool_call>n=12; done"}));
   EXPECT_FALSE(speaker.accepts(tag, {"So <tool_call>n=x; done"}));
+}
+
+TEST(Tags, ShowXgrammarOnlyWhatWasChecked) {
+  const Speaker speaker(kStep);
+  const auto tag = [](std::string_view rule) -> Json {
+    return {{"structured_outputs", {{"structural_tag", {{"format", json(rule)}}}}}};
+  };
+  EXPECT_TRUE(
+      speaker.accepts(tag(R"({"type": "grammar", "grammar": "((", "pattern": "a"})"), {"a"}));
+  EXPECT_TRUE(
+      speaker.accepts(tag(R"({"type": "regex", "pattern": "((", "json_schema": {}})"), {"1"}));
+  EXPECT_TRUE(speaker.accepts(tag(R"({"type": "qwen_xml_parameter", "json_schema":
+      {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]}})"),
+                              {"<parameter=a>1</parameter>"}));
 }
 
 std::string repeated(std::string_view text, int count) {
