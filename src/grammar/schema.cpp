@@ -46,6 +46,24 @@ std::optional<std::string> unenforceable_part(const Json& schema) {
   return std::nullopt;
 }
 
+bool may_be(const Json& schema, const char* type) {
+  const Json* types = member(schema, "type");  // a lone name iterates over itself
+  return types && std::find(types->begin(), types->end(), type) != types->end();
+}
+
+// xgrammar would take an array or object of which only the size is given to be empty.
+void allow_any_contents(Json& schema) {
+  if (may_be(schema, "array") && has_any(schema, {"minItems", "maxItems"}) &&
+      !has_any(schema, {"items", "prefixItems", "unevaluatedItems"})) {
+    schema["items"] = true;
+  }
+  if (may_be(schema, "object") && has_any(schema, {"minProperties", "maxProperties"}) &&
+      !has_any(schema, {"properties", "patternProperties", "propertyNames", "additionalProperties",
+                        "unevaluatedProperties"})) {
+    schema["additionalProperties"] = true;
+  }
+}
+
 class SchemaCopier {
  public:
   SchemaCopier(const Json& root, Unenforceable policy, std::string_view field)
@@ -76,6 +94,7 @@ class SchemaCopier {
       }
     }
     add_undeclared_properties(result);
+    allow_any_contents(result);
     check_sizes(result);
     return result;
   }

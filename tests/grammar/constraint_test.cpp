@@ -288,6 +288,16 @@ TEST(Answers, MayBeAnyObjectAGrammarOrAStructuralTag) {
   EXPECT_FALSE(speaker.accepts(tag, {"So <tool_call>n=x; done"}));
 }
 
+TEST(Schemas, ThatGiveOnlyASizeAllowAnyContents) {
+  const Speaker speaker(kStep);
+  const Json list = with_schema(json(R"({"type": ["array", "null"], "maxItems": 2})"));
+  EXPECT_TRUE(speaker.accepts(list, {R"([1, "a"])"}));
+  EXPECT_FALSE(speaker.accepts(list, {"[1, 2, 3]"}));
+  const Json object = with_schema(json(R"({"type": "object", "minProperties": 1})"));
+  EXPECT_TRUE(speaker.accepts(object, {R"({"a": 1})"}));
+  EXPECT_FALSE(speaker.accepts(object, {"{}"}));
+}
+
 TEST(Tags, ShowXgrammarOnlyWhatWasChecked) {
   const Speaker speaker(kStep);
   const auto tag = [](std::string_view rule) -> Json {
