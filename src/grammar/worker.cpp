@@ -11,6 +11,7 @@
 #include <optional>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -59,6 +60,7 @@ Worker::Worker(std::shared_ptr<std::atomic<int>> census) : state_(std::make_shar
 }
 
 Worker::~Worker() {
+  lower_priority();  // nobody needs the task in hand, or will watch its time
   const std::lock_guard lock(state_->mutex);
   state_->closed = true;
   state_->changed.notify_one();
