@@ -121,6 +121,27 @@ void refuse_nan(std::string_view text, const JsonOutline& outline) {
   }
 }
 
+std::size_t bytes_of(const Json& value) {
+  std::size_t bytes = kBytesPerJsonValue;
+  if (value.is_string()) bytes += value.get_ref<const std::string&>().size();
+  if (!value.is_structured()) return bytes;
+  for (auto part = value.begin(); part != value.end(); ++part) {
+    bytes += (value.is_object() ? part.key().size() : 0) + bytes_of(*part);
+  }
+  return bytes;
+}
+
+// The prompt turns into tokens. Anything else may be kept as it is, such as the tools' schemas.
+std::size_t settings_bytes(const Json& body) {
+  std::size_t bytes = 0;
+  for (const auto& [key, value] : body.get_ref<const Json::object_t&>()) {
+    const bool is_prompt =
+        key == "prompt" || key == "messages" || key == "input" || key == "system";
+    if (!is_prompt) bytes += bytes_of(value);
+  }
+  return bytes;
+}
+
 std::unique_ptr<ReplyWriter> make_writer(Route route, const Reply& reply, const Json& body) {
   if (route == Route::kCompletions) return make_completion_writer(reply);
   if (route == Route::kChat) return make_chat_writer(reply);
@@ -194,7 +215,7 @@ void Api::serve(HttpRequest request, Exchange& exchange) {
     exchange.respond(with_cors(request, std::move(response)));
   };
   try {
-    RequestMemory::Claim claim(memory_);
+    RequestMemory::Claim claim = exchange.new_claim();
     Json body = read_body(std::exchange(request.body, {}), claim);
     switch (const Route route = find_endpoint(request)->route) {
       case Route::kTokenize:
@@ -252,7 +273,8 @@ void Api::answer_generation(Route route, const HttpRequest& head, Json body,
               .max_draft_depth = engine_.max_draft_depth(),
               .id = reply_id(head, body),
               .created = std::time(nullptr),
-              .request = read_generation(route, body)};
+              .request = read_generation(route, body),
+              .settings_bytes = settings_bytes(body)};
   reply.outputs.resize(reply.request.choices.size());
   const auto writer = make_writer(route, reply, body);
   body = nullptr;  // it may be large, and the wait long

@@ -18,9 +18,8 @@ class Api final : public HttpService {
  public:
   enum class Route : std::uint8_t;
 
-  Api(EngineThread& engine, RequestMemory& memory, const ServedModel& model,
-      const ServerOptions& options)
-      : engine_(engine), memory_(memory), model_(model), options_(options) {}
+  Api(EngineThread& engine, const ServedModel& model, const ServerOptions& options)
+      : engine_(engine), model_(model), options_(options) {}
 
   std::optional<HttpResponse> screen(const HttpRequest& head) override;
   void serve(HttpRequest request, Exchange& exchange) override;
@@ -36,7 +35,6 @@ class Api final : public HttpService {
   HttpResponse with_cors(const HttpRequest& head, HttpResponse response) const;
 
   EngineThread& engine_;
-  RequestMemory& memory_;
   const ServedModel& model_;
   const ServerOptions& options_;
   const std::time_t started_ = std::time(nullptr);

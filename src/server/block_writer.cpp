@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/json.h"
+#include "parsers/blanks.h"
 
 namespace outrider {
 
@@ -20,7 +21,7 @@ std::string BlockWriter::advance(int /*choice*/, const Output& added) {
   extend(Block::Kind::kReasoning, added.reasoning, events);
 
   held_space_ += added.text;
-  if (is_in(Block::Kind::kText) || held_space_.find_first_not_of(" \t\r\n") != std::string::npos ||
+  if (is_in(Block::Kind::kText) || !is_blank(held_space_) ||
       (added.ending && reply_.outputs[0].calls.empty())) {
     extend(Block::Kind::kText, std::exchange(held_space_, {}), events);
   }

@@ -27,16 +27,16 @@ std::vector<Job> take_jobs(Request& request) {
 }
 
 // Estimates of the memory that the server and the engine keep until the reply is complete.
-std::size_t held_bytes(const Request& request) {
+std::size_t held_bytes(const Reply& reply) {
   constexpr std::size_t kBytesPerToken = 16;
   std::size_t tokens = 0;
-  for (const Choice& choice : request.choices) {
+  for (const Choice& choice : reply.request.choices) {
     const Sampling& sampling = choice.job.sampling;
     tokens +=
         choice.job.prompt.size() + sampling.logit_bias.size() + sampling.allowed_tokens.size();
     for (const std::vector<Token>& word : sampling.bad_words) tokens += word.size();
   }
-  return kBytesPerToken * tokens;
+  return reply.settings_bytes + kBytesPerToken * tokens;
 }
 
 std::size_t held_bytes(const Output& output) {
@@ -56,7 +56,7 @@ class Generation {
  public:
   Generation(EngineThread& engine, Reply& reply, ReplyWriter& writer, RequestMemory::Claim& claim,
              Exchange& exchange)
-      : held_bytes_(held_bytes(reply.request)),
+      : held_bytes_(held_bytes(reply)),
         ticket_(engine, take_jobs(reply.request)),
         reply_(reply),
         writer_(writer),
@@ -135,7 +135,7 @@ class Generation {
 
 void generate(EngineThread& engine, Reply& reply, ReplyWriter& writer, RequestMemory::Claim& claim,
               Exchange& exchange, HttpHeaders headers) {
-  claim.require(held_bytes(reply.request));
+  claim.require(held_bytes(reply));
   Generation generation(engine, reply, writer, claim, exchange);
   if (reply.request.reply.stream) {
     generation.answer_as_stream(std::move(headers));

@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "server/request_memory.h"
+
 namespace outrider {
 
 using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
@@ -45,6 +47,9 @@ class Exchange {
 
   // Stopped once the client has gone, or has been dropped.
   virtual std::stop_token client() const = 0;
+
+  // For what the service holds on this client's behalf.
+  virtual RequestMemory::Claim new_claim() const = 0;
 };
 
 // What an HttpServer serves.

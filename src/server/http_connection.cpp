@@ -23,6 +23,7 @@ constexpr std::uint32_t kMaxHeadBytes = 32 << 10;
 constexpr std::size_t kFirstReadBytes = 2 << 10;  // what an idle connection holds
 constexpr std::size_t kReadBytes = 16 << 10;
 constexpr std::size_t kMaxUnsentBytes = 64 << 20;  // of a stream whose reader lags
+constexpr std::size_t kLaggingBytes = 1 << 20;     // it may hold these even if the memory is full
 constexpr double kLingerSeconds = 5;
 
 HttpRequest head_of(const http::request_header<>& head) {
@@ -108,6 +109,7 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
       send([](Connection& to) { to.end_stream(); });
     }
     std::stop_token client() const override { return client_; }
+    RequestMemory::Claim new_claim() const override { return connection_->claim_.sibling(); }
 
    private:
     void send(std::function<void(Connection&)> call) {
@@ -242,7 +244,6 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
 
   void write_chunk(const std::string& text) {
     if (text.empty()) return;
-    constexpr std::size_t kLaggingBytes = 1 << 20;
     const bool has_room =
         unsent_.size() < kLaggingBytes || claim_.resize(held_bytes() + text.size());
     if (unsent_.size() > kMaxUnsentBytes || !has_room) return close();
@@ -334,8 +335,7 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
   Owner& owner_;
   HttpService& service_;
   const ServerLimits& limits_;
-  RequestMemory::Claim
-      claim_;  // for the body as it arrives, then for the response until it is sent
+  RequestMemory::Claim claim_;  // for the body as it arrives, then for the unsent response
   Phase phase_ = Phase::kReading;
   bool last_request_ = false;
   std::stop_source client_;

@@ -31,6 +31,8 @@ struct Reply {
   std::int64_t created;
   Request request;
   std::vector<Output> outputs;  // by choice
+  std::size_t settings_bytes =
+      0;  // an estimate of what the request and its writer keep of the body
 
   const std::string& model_name() const { return server.model_names.front(); }
   const std::vector<Token>& prompt_of(int choice) const;

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <mutex>
 #include <string_view>
+#include <utility>
 
 namespace outrider {
 
@@ -16,12 +18,15 @@ class RequestMemory {
   // out; the limit on connections bounds their sum.
   class Claim {
    public:
-    explicit Claim(RequestMemory& memory) : memory_(memory) {}
+    explicit Claim(RequestMemory& memory) : Claim(memory, std::make_shared<std::size_t>()) {}
     Claim(const Claim&) = delete;
     Claim& operator=(const Claim&) = delete;
     ~Claim() { record(0); }
 
-    // False, with nothing changed, if growing would pass the limit. A lone claim may pass it.
+    // A further claim for the same client. Any thread may call it.
+    Claim sibling() const { return {memory_, client_bytes_}; }
+
+    // False, with nothing changed, if growing would pass the limit. A lone client may pass it.
     bool resize(std::size_t bytes) { return change(bytes, /*may_refuse=*/true); }
     // The same, but it throws Overloaded.
     void require(std::size_t bytes);
@@ -29,9 +34,13 @@ class RequestMemory {
     void record(std::size_t bytes) { change(bytes, /*may_refuse=*/false); }
 
    private:
+    Claim(RequestMemory& memory, std::shared_ptr<std::size_t> client_bytes)
+        : memory_(memory), client_bytes_(std::move(client_bytes)) {}
+
     bool change(std::size_t bytes, bool may_refuse);
 
     RequestMemory& memory_;
+    const std::shared_ptr<std::size_t> client_bytes_;  // of all siblings; under the memory's mutex
     std::size_t bytes_ = 0;
   };
 

@@ -42,7 +42,7 @@ void run_server(Engine& engine, const ServedModel& model, const ServerOptions& o
   HttpServer http(options.host, options.port, options.limits);
   const int capacity = options.limits.max_queued_sequences;
   EngineThread engine_thread(engine, capacity);
-  Api api(engine_thread, memory, model, options);
+  Api api(engine_thread, model, options);
   std::jthread logger;
   if (options.log_seconds > 0) {
     logger = std::jthread(log_activity, std::cref(engine_thread), options.log_seconds);

@@ -218,6 +218,13 @@ def test_what_jobs_hold_counts_too_but_a_lone_request_may_take_more(start):
         assert "memory" in server.call(COMPLETIONS, wide, 503)["error"]["message"]
 
 
+def test_what_a_response_will_repeat_counts_while_it_runs(start):
+    wordy = {"input": "a", "metadata": {"a": [0] * 10_000}, "ignore_eos": True, "stream": True}
+    with start("--max-body-size", "40000") as server, ExitStack() as clients:
+        statuses = [clients.enter_context(server.open("/v1/responses", wordy)).status for _ in "123"]
+        assert statuses == [200, 200, 503]
+
+
 def test_past_the_limit_on_connections_the_quietest_is_closed(start):
     limit = 4 * (1 + 128)
     endless = SHORT | {"max_tokens": 30_000, "ignore_eos": True, "stream": True}
