@@ -1,6 +1,7 @@
 #include "text/jinja/interpreter.h"
 
 #include <algorithm>
+#include <span>
 
 #include "text/jinja/budget.h"
 #include "text/jinja/builtins.h"
@@ -98,10 +99,8 @@ class Interpreter {
         return Flow::kBreak;
       case Kind::kContinue:
         return Flow::kContinue;
-      case Kind::kScope: {
-        Scope inner(&scope);
-        return execute_all(parts, inner, out);
-      }
+      case Kind::kWith:
+        return execute_with(node, scope, out);
       default:
         OUTRIDER_ASSERT(node.kind == Kind::kBody);
         return execute_all(parts, scope, out);
@@ -114,6 +113,14 @@ class Interpreter {
       if (const Flow flow = execute(statement, scope, out); flow != Flow::kNext) return flow;
     }
     return Flow::kNext;
+  }
+
+  Flow execute_with(const Node& node, const Scope& scope, Output& out) {
+    Scope inner(&scope);
+    for (const Node& set : std::span(node.children).first(node.children.size() - 1)) {
+      bind(set.children[0], evaluate(set.children[1], scope), inner);
+    }
+    return execute(node.children.back(), inner, out);
   }
 
   Flow execute_loop(const Node& node, const Scope& scope, Output& out) {

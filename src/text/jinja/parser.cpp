@@ -168,7 +168,7 @@ class Parser : public ExpressionParser {
   }
 
   Node parse_with() {
-    Node scope = make(Kind::kScope);
+    Node scope = make(Kind::kWith);
     for (bool more = peek().kind != Lexeme::Kind::kTagEnd; more; more = accept(",")) {
       Node target = parse_target();
       expect("=");

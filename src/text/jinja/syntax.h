@@ -40,7 +40,7 @@ struct Node {
     kText,    // `name` holds it
     kOutput,  // expression
     kBody,    // statements
-    kScope,   // statements, whose variables end with it
+    kWith,    // a kSet for each variable, whose value does not see the others; then the body
     kIf,      // condition, body, condition, body, ...; `else` has the condition true
     kFor,     // target, items, condition, body, the body of `else`
     kSet,     // target, value. A target is a kVariable, a kAttribute or a kTuple of targets
