@@ -40,6 +40,16 @@ def wait_until(condition):
     return result
 
 
+def post_text(body, version="1.1", more="", path=COMPLETIONS):
+    data = json.dumps(body)
+    head = f"POST {path} HTTP/{version}\r\nHost: x\r\nContent-Length: {len(data)}\r\n{more}"
+    return f"{head}\r\n{data}".encode()
+
+
+def read_all(client):
+    return b"".join(iter(lambda: client.recv(1 << 16), b""))
+
+
 def events_of(response):
     """The data of each server-sent event, parsed unless it is [DONE]."""
     for line in response:
@@ -63,6 +73,16 @@ class Server:
 
     def socket(self):
         return socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+
+    @contextmanager
+    def stalled_reader(self, body):
+        """The socket of a client that has sent a request, and takes in little unless it is read."""
+        with socket.socket() as client:
+            client.settimeout(PATIENCE)
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
+            client.connect(("127.0.0.1", self.port))
+            client.sendall(post_text(body, more="Connection: close\r\n"))
+            yield client
 
     @contextmanager
     def open(self, path, body=None, headers=None, method=None):
@@ -103,8 +123,9 @@ class Server:
 
 
 @contextmanager
-def serve(program, model, *flags, env=None):
-    """A running server. It must then exit with status 0, which a sanitizer's report prevents."""
+def serve(program, model, *flags, env=None, abandoned=False):
+    """A running server. It must then exit with status 0, which a sanitizer's report prevents,
+    unless it is `abandoned` with work that would take long."""
     command = [program, "serve", model, "--port", "0", "--threads", "1", *flags]
     inherited = {name: value for name, value in os.environ.items() if name != "VLLM_API_KEY"}
     with tempfile.NamedTemporaryFile() as log:
@@ -112,8 +133,9 @@ def serve(program, model, *flags, env=None):
         try:
             server = Server(process, Path(log.name))
             yield server
-            process.terminate()
-            assert process.wait(PATIENCE) == 0, server.log()
+            if not abandoned:
+                process.terminate()
+                assert process.wait(PATIENCE) == 0, server.log()
         finally:
             process.kill()
             process.wait()

@@ -1,14 +1,26 @@
 """The limits of docs/limits.md on one request, and on all of them together."""
 
 import json
+import select
 import socket
 from contextlib import ExitStack, suppress
 
 import pytest
 from caps import MIB, assert_linear, capped
-from serving import CHAT, CHAT_FLAGS, COMPLETIONS, HELLO, serve, wait_until
+from serving import (
+    CHAT,
+    CHAT_FLAGS,
+    COMPLETIONS,
+    HELLO,
+    PATIENCE,
+    post_text,
+    read_all,
+    serve,
+    wait_until,
+)
 
 SHORT = {"prompt": [20, 21], "messages": HELLO, "max_tokens": 1}
+ENDLESS = SHORT | {"max_tokens": 30_000, "ignore_eos": True, "stream": True}
 
 
 @pytest.fixture(scope="module")
@@ -221,18 +233,73 @@ def test_what_jobs_hold_counts_too_but_a_lone_request_may_take_more(start):
 def test_what_a_response_will_repeat_counts_while_it_runs(start):
     wordy = {"input": "a", "metadata": {"a": [0] * 10_000}, "ignore_eos": True, "stream": True}
     with start("--max-body-size", "40000") as server, ExitStack() as clients:
-        statuses = [clients.enter_context(server.open("/v1/responses", wordy)).status for _ in "123"]
+        statuses = [
+            clients.enter_context(server.open("/v1/responses", wordy)).status for _ in "123"
+        ]
         assert statuses == [200, 200, 503]
 
 
 def test_past_the_limit_on_connections_the_quietest_is_closed(start):
     limit = 4 * (1 + 128)
-    endless = SHORT | {"max_tokens": 30_000, "ignore_eos": True, "stream": True}
     with start("--max-queued-seqs", "1", "--idle-timeout", "999") as server, ExitStack() as clients:
-        stream = clients.enter_context(server.open(COMPLETIONS, endless))
+        stream = clients.enter_context(server.open(COMPLETIONS, ENDLESS))
         with capped(server.process, seconds=30, mebibytes=64):
             idle = [clients.enter_context(server.socket()) for _ in range(limit)]
             assert idle[0].recv(1) == b""
         idle[1].sendall(b"GET /health HTTP/1.1\r\n\r\n")
         assert idle[1].recv(100).startswith(b"HTTP/1.1 200 ")
         assert stream.readline().startswith(b"data: ")
+
+
+def test_requests_in_progress_are_limited(outrider, checkpoints):
+    limit = 1 + 128
+    slow = "{% for _ in range(99) %}" * 5 + "{% endfor %}" * 5
+    flags = ("--max-queued-seqs", "1", "--chat-template", slow)
+    text = post_text({"messages": HELLO}, path="/tokenize")
+    with (
+        serve(outrider, checkpoints / "llama", *flags, abandoned=True) as server,
+        ExitStack() as sockets,
+    ):
+        clients = [sockets.enter_context(server.socket()) for _ in range(limit + 1)]
+        for client in clients:
+            client.sendall(text[:-1])
+        server.call("/health")  # by now the server has read those
+        with capped(server.process, seconds=20, mebibytes=64):
+            for client in clients:
+                client.sendall(text[-1:])
+            (refused,), _, _ = select.select(clients, [], [], PATIENCE)
+        reply = refused.recv(1000)
+        assert reply.startswith(b"HTTP/1.1 503 ") and b"too many requests" in reply
+
+
+@pytest.fixture
+def start_wordy(start):
+    """Every chunk of a stream repeats the model's name, so a few tokens make many bytes."""
+    flags = ("--served-model-name", "m" * 20_000, "--max-queued-seqs", "1", "--idle-timeout", "999")
+    return lambda *more: start(*flags, *more)
+
+
+def read_once_the_queue_is_free(server, body):
+    with server.stalled_reader(body) as client:
+        client.recv(1)  # by now the request has its place in the queue
+        wait_until(lambda: status_of(server, SHORT)[0] == 200)
+        return read_all(client)
+
+
+def test_a_reader_may_lag_by_megabytes_but_not_past_the_limit(start_wordy):
+    with start_wordy() as server, capped(server.process, seconds=10, mebibytes=384):
+        assert b"[DONE]" in read_once_the_queue_is_free(server, ENDLESS | {"max_tokens": 1000})
+        assert b"[DONE]" not in read_once_the_queue_is_free(server, ENDLESS | {"n": 4})
+
+
+def test_a_reader_may_lag_less_when_the_memory_is_full(start_wordy):
+    body = ENDLESS | {"max_tokens": 1000}  # 20 MB, where all requests may hold 9
+    with (
+        start_wordy("--max-body-size", "70000") as server,
+        capped(server.process, seconds=5, mebibytes=256),
+        server.socket() as other,
+    ):
+        alone = read_once_the_queue_is_free(server, body)
+        assert b"[DONE]" in alone and b'"error"' not in alone
+        other.sendall(post_text({"user": "a" * 69_000})[:-1])
+        assert b"[DONE]" not in read_once_the_queue_is_free(server, body | {"max_tokens": 3000})

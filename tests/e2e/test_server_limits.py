@@ -2,7 +2,6 @@
 
 import json
 import signal
-import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,17 @@ from pathlib import Path
 
 import pytest
 from caps import capped
-from serving import CHAT, COMPLETIONS, HELLO, PATIENCE, events_of, serve, wait_until
+from serving import (
+    CHAT,
+    COMPLETIONS,
+    HELLO,
+    PATIENCE,
+    events_of,
+    post_text,
+    read_all,
+    serve,
+    wait_until,
+)
 
 SHORT = {"prompt": [20, 21], "max_tokens": 2, "ignore_eos": True}
 ENDLESS = SHORT | {"max_tokens": 200_000, "stream": True}
@@ -29,16 +38,6 @@ def start(outrider, checkpoints):
 def server(start):
     with start("--max-body-size", "2000000") as running:
         yield running
-
-
-def post_text(body, version="1.1", more=""):
-    data = json.dumps(body)
-    head = f"POST {COMPLETIONS} HTTP/{version}\r\nHost: x\r\nContent-Length: {len(data)}\r\n{more}"
-    return f"{head}\r\n{data}".encode()
-
-
-def read_all(client):
-    return b"".join(iter(lambda: client.recv(1 << 16), b""))
 
 
 def exchange(server, text):
@@ -110,7 +109,8 @@ def test_a_large_body_is_refused_before_it_is_sent_or_after(server):
     ids=range(5),
 )
 def test_bad_http(server, text, status):
-    assert exchange(server, text).startswith(b"HTTP/1.1 %d " % status)
+    with capped(server.process, seconds=1, mebibytes=8):
+        assert exchange(server, text).startswith(b"HTTP/1.1 %d " % status)
 
 
 def test_the_corners_of_http(server):
@@ -164,23 +164,34 @@ def test_a_slow_schema_holds_nobody_up(server):
 
 
 def test_idle_time_is_limited(start):
-    with start("--idle-timeout", "0.5") as server:
+    with start("--idle-timeout", "0.5") as server, capped(server.process, seconds=1, mebibytes=8):
         assert exchange(server, b"") == b""
         assert exchange(server, post_text(SHORT)[:20]).startswith(b"HTTP/1.1 408 ")
         assert exchange(server, post_text(SHORT)[:-1]).startswith(b"HTTP/1.1 408 ")
 
 
 def test_a_reader_that_stalls_holds_nobody_up_and_is_dropped(start):
-    with start("--idle-timeout", "2") as server, socket.socket() as client:
-        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
-        client.connect(("127.0.0.1", server.port))
-        wordy = {"logprobs": 20, "return_tokens_as_token_ids": True, "n": 16}
-        client.sendall(post_text(ENDLESS | wordy))
+    wordy = {"logprobs": 20, "return_tokens_as_token_ids": True, "n": 16}
+    with (
+        start("--idle-timeout", "2") as server,
+        capped(server.process, seconds=30, mebibytes=192),
+        server.stalled_reader(ENDLESS | wordy),
+    ):
         wait_for_running(server, 16)
         wait_until(
             lambda: server.complete(**SHORT) and not server.metrics()["num_requests_running"]
         )
         assert server.metrics()["request_success_total", "abort"] == 16
+
+
+def test_a_full_queue_turns_requests_away_cheaply(start):
+    with (
+        start("--max-queued-seqs", "2") as server,
+        server.open(COMPLETIONS, ENDLESS | {"n": 2}),
+        capped(server.process, seconds=30, mebibytes=32),  # the running request takes time too
+    ):
+        for _ in range(100):
+            assert "queue is full" in server.call(COMPLETIONS, SHORT, 503)["error"]["message"]
 
 
 def test_waiting_streams_are_kept_alive_and_a_full_queue_is_503(start):
