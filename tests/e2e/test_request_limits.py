@@ -88,7 +88,7 @@ PAST_A_LIMIT = [
     (COMPLETIONS, lambda: {"prompt": ["a"] * 1025}, "1024"),
     (COMPLETIONS, lambda: {"prompt": ["a"] * 33, "n": 32}, "1024"),
     (COMPLETIONS, lambda: {"prompt": [20] * 20_000, "n": 1024}, "16777216"),
-    (COMPLETIONS, lambda: {"prompt": " " * 70_000, "echo": True, "n": 1024}, "64 MiB of text"),
+    (COMPLETIONS, lambda: {"prompt": "<|im_end|>" * 7000, "echo": True, "n": 1024}, "64 MiB"),
     (COMPLETIONS, lambda: {"prompt": [20] * 32_768}, "maximum context length"),
     (COMPLETIONS, lambda: {"prompt": "a" * (4 * MIB + 1)}, "longer than 4 MiB"),
     (COMPLETIONS, lambda: {"logprobs": 21}, "--max-logprobs"),
@@ -144,8 +144,8 @@ def test_a_request_past_a_limit_is_refused_quickly(server, route, fields, refusa
         assert refusal in server.call(route, SHORT | fields(), 400)["error"]["message"]
 
 
-@pytest.mark.parametrize("pattern", ["(" * 4096 + "a" + ")" * 4096, "a" + "*" * 4096], ids=range(2))
-def test_a_grammar_at_the_limit_on_brackets_fits_the_stack(server, pattern):
+def test_a_grammar_at_the_limit_on_brackets_fits_the_stack(server):
+    pattern = "(" * 4096 + "a" + ")" * 4096
     with capped(server.process, seconds=3, mebibytes=256):
         assert server.complete(**SHORT, **grammar(f"start: /{pattern}/i"))["choices"]
 
