@@ -45,13 +45,14 @@ constexpr std::array kFamilies{
 struct DrafterKind {
   Recogniser recognise;
   DrafterBuilder build;
-  std::string_view method;  // if its config may be a plain model's
+  std::string_view method;  // vLLM's, unless another line has it
 };
 
 // The first match wins, so kinds that declare themselves come before those told by their tensors.
 constexpr std::array kDrafters{
     DRAFTER(is_mistral_eagle, build_mistral_eagle, ""),
-    DRAFTER(is_block_drafter, build_block_drafter, ""),
+    DRAFTER(is_block_drafter, build_block_drafter, "dflash"),
+    DRAFTER(is_block_drafter, build_block_drafter, "dspark"),
     DRAFTER(is_eagle3, build_eagle3, "eagle3"),
     DRAFTER(is_other_speculator, refuse_other_speculator, ""),
     DRAFTER(is_eagle, build_eagle, "eagle"),
@@ -85,6 +86,14 @@ FamilyBuilder find_family(const Binder& binder) {
   config.error("model_type", fmt::format("the family \"{}\" is not supported", type),
                fmt::format("use a model of one of these: {}", fmt::join(known, ", ")));
   return nullptr;
+}
+
+std::vector<std::string_view> drafter_methods() {
+  std::vector<std::string_view> methods{"draft_model"};
+  for (const DrafterKind& kind : kDrafters) {
+    if (!kind.method.empty()) methods.push_back(kind.method);
+  }
+  return methods;
 }
 
 DrafterBuilder find_drafter(const Binder& binder, std::string_view method) {

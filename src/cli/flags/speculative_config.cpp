@@ -1,6 +1,6 @@
 #include "cli/flags/speculative_config.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "cli/flags/reading_flags.h"
 #include "cli/flags/values.h"
+#include "cli/registry.h"
 
 namespace outrider {
 namespace {
@@ -16,9 +17,6 @@ namespace {
 constexpr int kMaxDraftTokens = 1024;
 constexpr int kMaxMatchTokens = 1024;
 constexpr int kMaxCount = 1 << 30;
-
-constexpr auto kFileMethods =
-    std::to_array<std::string_view>({"eagle", "eagle3", "dflash", "dspark", "draft_model"});
 
 struct KeyVerdict {
   std::string_view key;
@@ -196,10 +194,12 @@ DrafterRequest read_drafter(Keys& keys, const Choice& choice, const CheckpointSo
   }
   const bool has_files = !choice.model.empty() || !request.source.subfolder.empty();
   if (choice.method.empty()) return has_files ? request : DrafterRequest{};
-  if (std::ranges::find(kFileMethods, choice.method) == kFileMethods.end()) {
+  const std::vector<std::string_view> methods = drafter_methods();
+  if (std::ranges::find(methods, choice.method) == methods.end()) {
     keys.refuse("method", fmt::format("{} is not supported", choice.method),
-                "use eagle, eagle3, dflash, dspark, draft_model, mtp, ngram or suffix, or leave "
-                "it out so that the drafter's files decide");
+                fmt::format("use {}, mtp, ngram or suffix, or leave it out so that the drafter's "
+                            "files decide",
+                            fmt::join(methods, ", ")));
   } else if (!has_files) {
     keys.refuse("model", fmt::format("the method {} needs a drafter", choice.method),
                 "name its folder or Hugging Face repository");
