@@ -33,8 +33,12 @@ if(OUTRIDER_SANITIZERS)
   add_link_options(-fsanitize=${OUTRIDER_SANITIZERS})
 endif()
 
+# Warnings are errors only for CI's compiler, so that a new one elsewhere stops nobody's install.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^19\\.")
+  set(as_errors -Werror)
+endif()
 add_library(outrider_warnings INTERFACE)
 target_compile_options(outrider_warnings INTERFACE
-  -Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-sign-compare
+  -Wall -Wextra ${as_errors} -Wno-missing-field-initializers -Wno-sign-compare
   # g++ 12 raises these inside its own standard library and intrinsics, and inside Asio.
   $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-restrict -Wno-psabi -Wno-tsan>)
