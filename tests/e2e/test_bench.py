@@ -126,6 +126,15 @@ def test_several_speculative_configs_are_ranked(outrider, checkpoints, dotted):
     assert alone["speculative"]["drafted"] == ranking["eagle"]["drafted"] > 0
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_lookup_method_never_completes_a_model(outrider, checkpoints, order):
+    configs = [{"model": str(checkpoints / "llama.eagle")}, {"method": "ngram"}][::order]
+    flags = [word for config in configs for word in ("-sc", json.dumps(config))]
+    flags += ["--parts", "speculative", "--prompt-tokens", 5, *BRIEF]
+    ranking = bench(outrider, checkpoints / "llama", *flags)["ranking"]
+    assert {entry["method"] for entry in ranking} == {"eagle", "ngram"}
+
+
 def test_memory_does_not_grow_with_the_prompts(outrider, checkpoints):
     def peak(count):
         requests = [greedy([i % 500, i // 500] * 9, 1, padding="x" * 10_000) for i in range(count)]

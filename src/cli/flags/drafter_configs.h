@@ -13,7 +13,7 @@ struct DrafterConfigs {
 };
 
 // A value that is only a `model` or a `method`, as --spec-model gives, completes the one before
-// it, unless that has the key already.
+// it, unless that has the key already or either names a method that takes no model.
 DrafterConfigs split_by_drafter(std::span<const std::string> values);
 
 }  // namespace outrider

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int kMaxDraftTokens = 1024;
 constexpr int kMaxMatchTokens = 1024;
-constexpr int kMaxCount = 1 << 30;
+constexpr int kMaxNumber = 1 << 30;
 
 struct KeyVerdict {
   std::string_view key;
@@ -141,7 +141,6 @@ std::string canonical_method(const std::string& method) {
   return method == "[ngram]" || method == "ngram_gpu" ? "ngram" : method;
 }
 
-bool is_lookup(std::string_view method) { return method == "ngram" || method == "suffix"; }
 bool needs_no_files(std::string_view method) { return is_lookup(method) || method == "mtp"; }
 
 struct Choice {
@@ -228,12 +227,14 @@ SuffixOptions read_suffix(Keys& keys) {
     value = keys.count(key, least, most).value_or(value);
   };
   read("suffix_decoding_max_tree_depth", 1, kMaxMatchTokens, options.max_depth);
-  read("suffix_decoding_max_cached_requests", 0, kMaxCount, options.max_cached_requests);
-  read("suffix_decoding_corpus_tokens", 0, kMaxCount, options.corpus_tokens);
+  read("suffix_decoding_max_cached_requests", 0, kMaxNumber, options.max_cached_requests);
+  read("suffix_decoding_corpus_tokens", 0, kMaxNumber, options.corpus_tokens);
   return options;
 }
 
 }  // namespace
+
+bool is_lookup(std::string_view method) { return method == "ngram" || method == "suffix"; }
 
 void apply_speculation_flags(const SpeculationFlags& flags, DeploymentOptions& options,
                              Findings& verdicts) {
@@ -250,7 +251,7 @@ void apply_speculation_flags(const SpeculationFlags& flags, DeploymentOptions& o
     const Choice choice = read_choice(keys, flags.drafter);
     options.drafter = read_drafter(keys, choice, options.model);
     speculation.draft_tokens = keys.count("num_speculative_tokens", 1, kMaxDraftTokens);
-    speculation.drafter_context = keys.count("max_model_len", 1, kMaxCount);
+    speculation.drafter_context = keys.count("max_model_len", 1, kMaxNumber);
 
     const NgramOptions ngram = read_ngram(keys);
     const SuffixOptions suffix = read_suffix(keys);

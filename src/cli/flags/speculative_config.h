@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "checkpoint/findings.h"
 #include "cli/deployment.h"
@@ -14,6 +15,9 @@ struct SpeculationFlags {
   bool no_suffix_drafts = false;
   Reading overrides;
 };
+
+// Whether the method drafts from the tokens alone, and so takes no model.
+bool is_lookup(std::string_view method);
 
 // Sets the drafter and the speculation options of `options`, whose model is set already. Ignored
 // keys become notes; refused and contradictory ones become errors.
