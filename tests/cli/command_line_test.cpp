@@ -129,6 +129,13 @@ TEST(Verdicts, IgnoredFlagsTakeTheirValuesWithThem) {
   EXPECT_THAT(refused({"--block-size", "16", "-dp", "1", "-pp=1", "--no-enable-lora"}), IsEmpty());
 }
 
+TEST(Verdicts, AServerIgnoresASeedAndRefusesAToken) {
+  const Arguments harmless = {"--uvicorn-log-level", "warning", "--seed", "42"};
+  EXPECT_THAT(refused(harmless), IsEmpty());
+  EXPECT_THAT(noted(harmless), ElementsAre("--uvicorn-log-level", "--seed"));
+  EXPECT_THAT(refused({"--hf-token", "hf_secret"}), ElementsAre("--hf-token"));
+}
+
 TEST(Verdicts, AMultimodalFlagMayBeASwitch) {
   const Arguments flags = {"--mm-one", "--mm-two", "2", "--mm-three"};
   EXPECT_THAT(refused(flags), IsEmpty());

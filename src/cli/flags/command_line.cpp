@@ -70,7 +70,8 @@ void declare_probe(const FlagGroup& flags, CommandLine& line) {
               [&](Text n) { line.request.max_tokens = read_count(n); });
 }
 
-void declare_server(const FlagGroup& flags, ServerOptions& server) {
+void declare_server(const FlagGroup& flags, CommandLine& line) {
+  ServerOptions& server = line.server;
   flags.value("--host", "HOST", "The address to listen on (127.0.0.1)",
               [&](Text host) { server.host = host; });
   flags.value("--port", "N", "The port (8000); 0 takes any free one",
@@ -94,6 +95,9 @@ void declare_server(const FlagGroup& flags, ServerOptions& server) {
               [&](Text s) { server.log_seconds = read_number(s, 0, kDay); });
   flags.value("--keep-alive-interval", "SECONDS", "The longest silence in a stream (10)",
               [&](Text s) { server.keep_alive_seconds = read_number(s, 0.001, kDay); });
+  flags.value("--seed", "N", "Ignored: each request gives its own", [&](Text) {
+    line.verdicts.note("", "--seed", "ignored: a request's own seed fixes its answer");
+  });
 
   ServerLimits& limits = server.limits;
   flags.value("--max-body-size", "BYTES", "A larger request gets 413 (16M)",
@@ -181,7 +185,7 @@ constexpr CommandEntry kCommands[] = {
      "  outrider serve Qwen/Qwen3-4B --drafter z-lab/Qwen3-4B-DFlash-b16 --port 8000\n"
      "  outrider serve Qwen/Qwen3.5-4B --speculative-config '{\"method\": \"mtp\"}'",
      [](const FlagGroup& flags, CommandLine& line) {
-       declare_server(flags.under("Server"), line.server);
+       declare_server(flags.under("Server"), line);
      }},
     {Command::kCheck, "check", "Say whether a model, a drafter and the flags fit together",
      "  outrider check Qwen/Qwen3-4B --drafter z-lab/Qwen3-4B-DFlash-b16\n"
@@ -190,7 +194,7 @@ constexpr CommandEntry kCommands[] = {
      [](const FlagGroup& flags, CommandLine& line) {
        declare_json(flags, line);
        declare_probe(flags.under("Probing"), line);
-       declare_server(flags.under("Server"), line.server);
+       declare_server(flags.under("Server"), line);
      }},
     {Command::kBench, "bench", "Measure plain against speculative speed, or rank several drafters",
      "  outrider bench HuggingFaceTB/SmolLM2-1.7B-Instruct \\\n"

@@ -46,6 +46,7 @@ constexpr std::string_view kOwnKernels = "outrider chooses its own kernels";
 constexpr std::string_view kOwnScheduler = "outrider has one scheduler, which needs no tuning";
 constexpr std::string_view kOwnCache = "the cache is laid out to suit the model";
 constexpr std::string_view kOwnRanks = "outrider has one way to start ranks and to split a model";
+constexpr std::string_view kOwnServer = "outrider has its own HTTP server";
 constexpr std::string_view kTextOnly = "only the language model runs";
 
 constexpr ForeignFlag kMultimodal{"--mm-", Takes::kEither, kTextOnly};
@@ -68,15 +69,23 @@ constexpr auto kIgnored = std::to_array<ForeignFlag>({
     {"--enable-chunked-prefill", Takes::kNothing, "long prompts are always read in chunks"},
     {"--block-size", Takes::kValue, kOwnCache},
     {"--mamba-cache-mode", Takes::kValue, kOwnCache},
+    {"--swap-space", Takes::kValue, "a preempted sequence is computed again, never swapped"},
     {"--disable-hybrid-kv-cache-manager", Takes::kNothing, kOwnCache},
     {"--enable-mfu-metrics", Takes::kNothing, "`outrider bench` reports how busy the machine is"},
     {"--disable-log-requests", Takes::kNothing, "prompts are never logged"},
+    {"--disable-log-stats", Takes::kNothing, "--log-interval 0 turns the statistics off"},
+    {"--disable-uvicorn-access-log", Takes::kNothing, kOwnServer},
+    {"--uvicorn-log-level", Takes::kValue, kOwnServer},
     {"--limit-mm-per-prompt", Takes::kValue, kTextOnly},
 });
 
 constexpr auto kRefused = std::to_array<ForeignFlag>({
     {"--kv-transfer-config", Takes::kValue, "remove it: one server does both prefill and decoding"},
     {"--enable-lora", Takes::kNothing, "merge the adapter into the checkpoint, and serve that"},
+    {"--download-dir", Takes::kValue, "set the variable HF_HUB_CACHE instead"},
+    {"--hf-token", Takes::kEither, "set the variable HF_TOKEN instead"},
+    {"--tokenizer", Takes::kValue, "put the tokenizer's files in the model's folder"},
+    {"--config", Takes::kValue, "give the file's settings as flags"},
     {"--speculative-model", Takes::kValue, "use --drafter NAME; vLLM has removed this flag too"},
     {"--num-speculative-tokens", Takes::kValue,
      "use --spec-tokens N; vLLM has removed this flag too"},
