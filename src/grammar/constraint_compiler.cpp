@@ -1,10 +1,9 @@
 #include "grammar/constraint_compiler.h"
 
-#include <algorithm>
-#include <list>
 #include <mutex>
 
 #include "base/error.h"
+#include "grammar/recently_used.h"
 #include "grammar/turn_constraint.h"
 #include "grammar/turn_grammar.h"
 
@@ -18,11 +17,11 @@ class ConstraintCompiler::Cache {
   // No lock is held while compiling, so a slow grammar delays only those who wait for it.
   CompiledGrammar grammar_of(const Turn& turn) {
     std::string key = turn.cache_key();
-    if (std::optional<CompiledGrammar> known = find(key)) return *known;
+    if (std::optional<CompiledGrammar> known = recent_.find(key)) return *known;
     const std::string tag = turn.structural_tag(*tokenizer);
     std::call_once(indexed_, [&] { vocabulary_.emplace(*tokenizer, vocab_size); });
     CompiledGrammar grammar = vocabulary_->compile(tag, turn.field());
-    if (!find(key)) remember(std::move(key), grammar);
+    recent_.remember(std::move(key), grammar, grammar.bytes);
     return grammar;
   }
 
@@ -33,36 +32,9 @@ class ConstraintCompiler::Cache {
   static constexpr std::size_t kMaxEntries = 256;
   static constexpr std::size_t kMaxBytes = 256 << 20;
 
-  struct Entry {
-    std::string key;
-    CompiledGrammar grammar;
-
-    std::size_t bytes() const { return key.size() + grammar.bytes; }
-  };
-
-  std::optional<CompiledGrammar> find(const std::string& key) {
-    const std::lock_guard lock(mutex_);
-    const auto found = std::ranges::find(entries_, key, &Entry::key);
-    if (found == entries_.end()) return std::nullopt;
-    entries_.splice(entries_.begin(), entries_, found);
-    return found->grammar;
-  }
-
-  void remember(std::string key, const CompiledGrammar& grammar) {
-    const std::lock_guard lock(mutex_);
-    entries_.push_front({std::move(key), grammar});
-    bytes_ += entries_.front().bytes();
-    while (entries_.size() > kMaxEntries || bytes_ > kMaxBytes) {
-      bytes_ -= entries_.back().bytes();
-      entries_.pop_back();
-    }
-  }
-
   std::once_flag indexed_;
   std::optional<GrammarVocabulary> vocabulary_;
-  std::mutex mutex_;
-  std::list<Entry> entries_;  // the most recently used first
-  std::size_t bytes_ = 0;
+  RecentlyUsed<CompiledGrammar> recent_{kMaxEntries, kMaxBytes};
 };
 
 ConstraintCompiler::ConstraintCompiler(std::shared_ptr<const Tokenizer> tokenizer, int vocab_size,
