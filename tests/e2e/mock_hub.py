@@ -34,6 +34,13 @@ def is_large(name):
     return name.endswith((".safetensors", ".bin", ".gguf"))
 
 
+def is_weight_download(request):
+    """Whether it asks the store for more than a header."""
+    return request.to_store and not request.headers.get("range", "").startswith(
+        ("bytes=0-7", "bytes=8-")
+    )
+
+
 def etag_of(name, content):
     if is_large(name):
         return hashlib.sha256(content).hexdigest()

@@ -13,7 +13,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from mock_hub import MockHub, etag_of
+from mock_hub import MockHub, etag_of, is_weight_download
 from serving import wait_until
 
 NAME = "acme/tiny"
@@ -72,13 +72,6 @@ def tokens_of(process):
     assert process.returncode == 0, log
     assert TOKEN not in output + log
     return json.loads(output)["token_ids"]
-
-
-def is_weight_download(request):
-    """Whether it asks the store for more than a header."""
-    return request.to_store and not request.headers.get("range", "").startswith(
-        ("bytes=0-7", "bytes=8-")
-    )
 
 
 def weight_bytes_downloaded(hub):

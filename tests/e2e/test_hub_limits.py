@@ -1,12 +1,15 @@
 """The limits of docs/limits.md on what a hub sends, against a mock one."""
 
+import json
 import os
 import subprocess
+import threading
 import time
 
 import pytest
 from caps import MIB, assert_linear, capped, run_capped
-from mock_hub import MockHub
+from editable import Editable
+from mock_hub import MockHub, is_weight_download
 
 NAME = "acme/tiny"
 CONFIG = f"/{NAME}/resolve/main/config.json"  # the first request
@@ -121,3 +124,71 @@ def test_a_pause_past_the_limit_is_cut_to_a_minute(outrider, hub):
         finally:
             process.kill()
     assert "trying again in 60 s" in warning
+
+
+def test_a_failing_hub_gets_seven_attempts(outrider, hub):
+    def tamper(request, reply):
+        reply.status, reply.headers = 503, {}
+
+    hub.tamper = tamper
+    done = check(outrider)
+    assert done.status == 1 and "503" in done.output, done.output
+    assert len(hub.log) == 7
+
+
+def test_a_hub_that_never_answers_gets_three_attempts(outrider, hub, monkeypatch):
+    monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "1")
+    asked, over = [], threading.Event()
+    hub.tamper = lambda request, reply: (asked.append(request), over.wait())
+    try:
+        done = check(outrider)
+    finally:
+        over.set()
+    assert done.status == 1 and "cannot be fetched" in done.output, done.output
+    assert len(asked) == 3
+
+
+def generate(outrider, name=NAME):
+    done = run_capped(outrider, "generate", name, "--input", "-", seconds=5, mebibytes=512)
+    assert done.status == 0, done.output
+
+
+def test_a_silent_download_is_started_again(outrider, hub, monkeypatch):
+    monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "1")
+    downloads, over = [], threading.Event()
+
+    def tamper(request, reply):
+        if is_weight_download(request):
+            downloads.append(request)
+            if len(downloads) == 1:
+                over.wait()
+
+    hub.tamper = tamper
+    try:
+        generate(outrider)
+    finally:
+        over.set()
+    assert len(downloads) >= 2
+
+
+def test_four_files_are_downloaded_at_a_time(outrider, hub, checkpoints, tmp_path):
+    model = Editable(checkpoints / "llama", tmp_path / "model")
+    files = {path.name: path.read_bytes() for path in model.folder.iterdir()}
+    shard_of = {}
+    for number, (name, tensor) in enumerate(model.tensors.items()):
+        model.tensors, shard_of[name] = {name: tensor}, f"model-{number}.safetensors"
+        files[shard_of[name]] = (model.save() / "model.safetensors").read_bytes()
+    files["model.safetensors.index.json"] = json.dumps({"weight_map": shard_of}).encode()
+    hub.publish("acme/sharded", files)
+    held, release = [], threading.Event()
+
+    def tamper(request, reply):
+        if is_weight_download(request) and not release.is_set():
+            held.append(request)
+            if len(held) == 4:  # a fifth has a moment to come
+                threading.Timer(0.5, release.set).start()
+            release.wait(20)
+
+    hub.tamper = tamper
+    generate(outrider, "acme/sharded")
+    assert len(held) == 4 < len(shard_of)
