@@ -31,8 +31,8 @@ struct Reply {
   std::int64_t created;
   Request request;
   std::vector<Output> outputs;  // by choice
-  std::size_t settings_bytes =
-      0;  // an estimate of what the request and its writer keep of the body
+  // An estimate of what the request and its writer keep of the body.
+  std::size_t settings_bytes = 0;
 
   const std::string& model_name() const { return server.model_names.front(); }
   const std::vector<Token>& prompt_of(int choice) const;
