@@ -11,8 +11,8 @@ include(../Targets.cmake)
 set(src ${PROJECT_SOURCE_DIR}/src)
 set(tests ${PROJECT_SOURCE_DIR}/tests)
 
-add_library(outrider_base STATIC ${src}/base/cores.cpp ${src}/base/dtype.cpp ${src}/base/error.cpp
-            ${src}/base/thread_pool.cpp format.cpp)
+add_library(outrider_base STATIC ${src}/base/control_groups.cpp ${src}/base/cores.cpp
+            ${src}/base/dtype.cpp ${src}/base/error.cpp ${src}/base/thread_pool.cpp format.cpp)
 target_include_directories(outrider_base PUBLIC ${src})
 foreach(folder ops backend/reference backend/cpu)
   add_subdirectory(${src}/${folder} ${folder})
