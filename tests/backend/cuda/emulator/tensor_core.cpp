@@ -34,7 +34,8 @@ static void add_products(Tile& tile, int first) {
       largest = exponent > largest ? exponent : largest;
     }
     // Near the ends of the range, and for infinities and NaN, the plain sum stands.
-    const Integers ordinary = (largest > 27 << 23) & (largest < 250 << 23) & (plain == plain);
+    const Integers is_number = plain == plain;  // NOLINT(misc-redundant-expression)
+    const Integers ordinary = (largest > 27 << 23) & (largest < 250 << 23) & is_number;
     const Floats unit = ordinary ? (Floats)(largest - (24 << 23)) : Floats{} + 1;
     const Floats per_unit = 1 / unit;
 
