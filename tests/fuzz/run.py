@@ -24,6 +24,7 @@ MOST_FAULTS = 4  # of one target; more are mostly the same fault again
 ENVIRONMENT = {
     "ASAN_OPTIONS": "malloc_context_size=0:quarantine_size_mb=32",
     "UBSAN_OPTIONS": "print_stacktrace=1",
+    "TMPDIR": "/dev/shm",  # some targets write each input to a file, and a disk halves their speed
     **os.environ,
 }
 
