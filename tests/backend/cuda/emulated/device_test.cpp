@@ -239,6 +239,8 @@ TEST(CudaSelfTest, LaunchesEveryKernelAndPatchesAGraph) {
   EXPECT_GT(counts().patches, before.patches);
 }
 
+// The kernels after a broken one compute with garbage. That overflows harmlessly on a GPU, but it
+// stops UBSan, so the `sanitize` preset leaves this test out.
 TEST(CudaSelfTest, NamesAnyKernelThatIsBroken) {
   std::set<std::string> names;
   cuda::CudaBackend sound(Precision::kBFloat16, {});
