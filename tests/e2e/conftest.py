@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from caps import slowdown
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -18,6 +19,13 @@ def outrider():
     if not path.is_file():
         pytest.fail(f"{path} is missing: run `make`, or set OUTRIDER_BINARY", pytrace=False)
     return str(path)
+
+
+@pytest.fixture
+def true_memory(outrider):
+    """Skips a test of the program's memory under a sanitizer, which keeps freed blocks."""
+    if slowdown(outrider) > 1:
+        pytest.skip("a sanitizer's memory says nothing of the program's")
 
 
 @pytest.fixture(scope="session")

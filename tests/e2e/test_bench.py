@@ -135,6 +135,7 @@ def test_a_lookup_method_never_completes_a_model(outrider, checkpoints, order):
     assert {entry["method"] for entry in ranking} == {"eagle", "ngram"}
 
 
+@pytest.mark.usefixtures("true_memory")
 def test_memory_does_not_grow_with_the_prompts(outrider, checkpoints):
     def peak(count):
         requests = [greedy([i % 500, i // 500] * 9, 1, padding="x" * 10_000) for i in range(count)]

@@ -201,6 +201,7 @@ def test_a_kill_leaves_no_file(outrider, llama, temporary):
     assert any(file.startswith(str(temporary)) for file in files)
 
 
+@pytest.mark.usefixtures("true_memory")
 def test_memory_does_not_grow_with_the_prompts(outrider, llama):
     def peak(count):
         requests = [greedy([i % 500], 4, category=i, padding="x" * 10_000) for i in range(count)]

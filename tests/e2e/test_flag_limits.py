@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from caps import assert_linear, run_capped, slowdown
+from caps import assert_linear, run_capped
 from commands import as_lines, greedy
 
 ROOMY = ["--hf-overrides.max_position_embeddings", 8192]
@@ -77,9 +77,8 @@ def test_the_largest_values_change_no_answer(outrider, llama, flags):
     assert answer(*flags) == answer("--drafter", "none")
 
 
+@pytest.mark.usefixtures("true_memory")
 def test_more_threads_than_memory_holds_is_an_error(outrider, llama):
-    if slowdown(outrider) > 1:
-        pytest.skip("memory is not capped under a sanitizer")
     done = run_capped(
         outrider, "generate", llama, "Hi", "--threads", 1024, seconds=5, mebibytes=640
     )

@@ -124,6 +124,7 @@ def test_a_program_may_wait_for_each_reply(outrider, llama):
     assert process.returncode == 0
 
 
+@pytest.mark.usefixtures("true_memory")
 def test_memory_does_not_grow_with_the_input(outrider, llama):
     command = [outrider, "generate", llama, "--input", "-", "--json", "--max-num-seqs", "4"]
     request = as_lines([greedy([7], 1, padding="x" * 50_000)]).encode()
