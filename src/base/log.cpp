@@ -7,6 +7,7 @@ namespace outrider::log {
 namespace {
 
 spdlog::level::level_enum to_spdlog(Level level) {
+  if (level == Level::kDebug) return spdlog::level::debug;
   if (level == Level::kInfo) return spdlog::level::info;
   return level == Level::kWarning ? spdlog::level::warn : spdlog::level::err;
 }

@@ -8,7 +8,7 @@
 
 namespace outrider::log {
 
-enum class Level { kInfo, kWarning, kError };
+enum class Level { kDebug, kInfo, kWarning, kError };
 
 // Sends the log to standard error, dropping lines below `least`.
 void to_standard_error(Level least);
@@ -18,6 +18,11 @@ void write(Level level, std::string_view line);
 
 // `text` with control characters written as \xNN, fit for a terminal.
 std::string printable(std::string_view text);
+
+template <class... Args>
+void debug(fmt::format_string<Args...> line, Args&&... args) {
+  write(Level::kDebug, fmt::format(line, std::forward<Args>(args)...));
+}
 
 template <class... Args>
 void info(fmt::format_string<Args...> line, Args&&... args) {

@@ -41,6 +41,8 @@ struct CheckpointSource {
   std::optional<Layout> layout;  // unset: Mistral's own where its files are there
   std::string config_overrides;  // a JSON object to merge into the config, or empty
   bool config_only = false;      // for dummy weights: no weight file is looked at
+  std::string download_folder;   // --download-dir: the hub's cache, if not the usual one
+  std::string token;             // --hf-token
 };
 
 // A model's raw config and the index of its tensors. Opening one reads configs and headers only.

@@ -53,6 +53,7 @@ struct DeploymentOptions {
   EngineOptions engine;                // a max_context or state_bytes of 0 is worked out
   int ranks = 1;                       // that share the model; reports and sizes are those of one
   int rank = 0;
+  int replicas = 1;  // --data-parallel-size
   Cluster cluster;
 };
 

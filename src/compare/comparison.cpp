@@ -166,7 +166,9 @@ class Comparison::Scoring final : public Pass {
       prompt.answers[i].rows = list.get_list<std::vector<std::uint64_t>>();
       if (comparison_.same_vocabulary_) continue;
       job.constraint.reset();  // masks are as long as the first model's vocabulary
-      job.sampling.allowed_tokens.clear();
+      job.sampling.rules = std::make_shared<const TokenRules>(
+          TokenRules{.logit_bias = job.sampling.rules->logit_bias,
+                     .bad_words = job.sampling.rules->bad_words});
     }
     return prompt;
   }

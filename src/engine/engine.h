@@ -37,7 +37,8 @@ using LossHandler = std::function<void()>;
 struct EngineStatus {
   int running = 0;
   int waiting = 0;
-  double cache_usage = 0;  // the share of state memory that running jobs hold
+  double cache_usage = 0;    // the share of state memory in use, cached prefixes included
+  double running_usage = 0;  // the share that running jobs hold
   // Totals since the engine was made.
   std::uint64_t steps = 0;
   std::uint64_t step_rows = 0;

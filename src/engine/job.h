@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -15,6 +16,19 @@
 
 namespace outrider {
 
+// What a request says about single tokens. It may be large, so its choices share one.
+struct TokenRules {
+  std::vector<std::pair<Token, float>> logit_bias;  // ascending tokens
+  std::vector<Token> allowed_tokens;                // empty allows all
+  std::vector<std::vector<Token>> bad_words;  // the token that would complete one is forbidden
+
+  std::size_t listed_tokens() const {
+    std::size_t count = logit_bias.size() + allowed_tokens.size();
+    for (const std::vector<Token>& word : bad_words) count += word.size();
+    return count;
+  }
+};
+
 struct Sampling {
   float temperature = 0;
   Truncation truncation;
@@ -22,9 +36,7 @@ struct Sampling {
   float repetition_penalty = 1;
   float presence_penalty = 0;
   float frequency_penalty = 0;
-  std::vector<std::pair<Token, float>> logit_bias;
-  std::vector<Token> allowed_tokens;          // empty allows all
-  std::vector<std::vector<Token>> bad_words;  // the token that would complete one is forbidden
+  std::shared_ptr<const TokenRules> rules = std::make_shared<TokenRules>();  // never null
 };
 
 // The raw model's, before penalties and temperature.
@@ -66,13 +78,20 @@ enum class FinishReason : std::uint8_t {
   kError,
 };
 
+enum class Blame : std::uint8_t {
+  kRequest,  // such as a mask that allows no token
+  kModel,    // its scores are not numbers
+  kMemory,   // an allocation failed; the same job may succeed later
+};
+
 struct JobSummary {
   FinishReason reason;
-  std::string error;  // for kError: the request's fault, such as a mask that allows no token
+  std::string error;  // for kError
   int cached_tokens = 0;
   double queue_seconds = 0;
   double prefill_seconds = 0;
-  double decode_seconds = 0;  // from the first output token to the last
+  double decode_seconds = 0;      // from the first output token to the last
+  Blame blame = Blame::kRequest;  // for kError
 };
 
 // What one engine step added to a job.
@@ -96,6 +115,8 @@ struct Job {
   std::optional<int> prompt_logprobs;
   std::string cache_salt;  // jobs share cached prefixes and suffix matches only within one salt
   int priority = 0;        // lower runs first
+  // Jobs with one number, other than 0, are one request's and together get one request's share.
+  std::uint64_t request = 0;
   int max_draft_depth = std::numeric_limits<int>::max();  // 0 turns speculation off
   bool trace = false;
   bool keep_logits = false;

@@ -77,14 +77,16 @@ void repeat(Order order, Journal& journal, Engine& engine) {
 void share_job(Journal& journal, Job& job) {
   // A new member stops these from compiling, until it is carried too.
   auto& [prompt, sampling, max_tokens, min_tokens, stop_tokens, constraint, logprobs,
-         prompt_logprobs, cache_salt, priority, max_draft_depth, trace, keep_logits, script,
-         on_update] = job;
+         prompt_logprobs, cache_salt, priority, request, max_draft_depth, trace, keep_logits,
+         script, on_update] = job;
   auto& [temperature, truncation, seed, repetition_penalty, presence_penalty, frequency_penalty,
-         logit_bias, allowed_tokens, bad_words] = sampling;
-  journal(temperature, truncation, seed, repetition_penalty, presence_penalty, frequency_penalty,
-          logit_bias, allowed_tokens, bad_words);
+         rules] = sampling;
+  journal(temperature, truncation, seed, repetition_penalty, presence_penalty, frequency_penalty);
+  TokenRules copy = *rules;
+  journal(copy.logit_bias, copy.allowed_tokens, copy.bad_words);
+  rules = std::make_shared<const TokenRules>(std::move(copy));
   journal(prompt, max_tokens, min_tokens, stop_tokens, logprobs, prompt_logprobs, cache_salt,
-          priority, max_draft_depth, trace, script);
+          priority, request, max_draft_depth, trace, script);
   if (journal.agreed(constraint != nullptr)) {
     constraint = std::make_unique<SharedConstraint>(journal, std::move(constraint));
   }

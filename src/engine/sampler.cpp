@@ -4,20 +4,39 @@
 #include <limits>
 
 namespace outrider {
+namespace {
+
+// Both lists ascend by token, and so does the result. A forbidden token stays forbidden.
+std::vector<Adjustment> with_biases(std::vector<Adjustment> adjustments,
+                                    std::span<const std::pair<Token, float>> biases) {
+  if (biases.empty()) return adjustments;
+  std::vector<Adjustment> merged;
+  merged.reserve(adjustments.size() + biases.size());
+  auto next = adjustments.begin();
+  for (const auto& [token, bias] : biases) {
+    while (next != adjustments.end() && next->token <= token) merged.push_back(*next++);
+    if (merged.empty() || merged.back().token != token) merged.push_back({token});
+    merged.back().bias += bias;
+  }
+  merged.insert(merged.end(), next, adjustments.end());
+  return merged;
+}
+
+}  // namespace
 
 Sampler::Sampler(const Job& job, int vocabulary)
     : job_(job),
       has_penalties_(job.sampling.repetition_penalty != 1 || job.sampling.presence_penalty != 0 ||
                      job.sampling.frequency_penalty != 0) {
   const Sampling& sampling = job.sampling;
-  for (const auto& [token, bias] : sampling.logit_bias) entries_[token].adjustment.bias = bias;
   if (sampling.repetition_penalty != 1) {
     for (const Token token : job.prompt) {
       entries_[token].adjustment.repetition = sampling.repetition_penalty;
     }
   }
-  if (!sampling.allowed_tokens.empty()) allowed_.resize((vocabulary + 31) / 32);
-  for (const Token token : sampling.allowed_tokens) allowed_[token / 32] |= 1U << (token % 32);
+  if (!sampling.rules->allowed_tokens.empty()) allowed_.resize((vocabulary + 31) / 32);
+  for (const Token token : sampling.rules->allowed_tokens)
+    allowed_[token / 32] |= 1U << (token % 32);
 }
 
 void Sampler::count(Entry& entry) const {
@@ -60,7 +79,7 @@ std::vector<Adjustment> Sampler::adjustments(std::span<const Token> drafts) cons
   if (std::ssize(output_) + std::ssize(drafts) < job_.min_tokens) {
     std::ranges::for_each(job_.stop_tokens, forbid);
   }
-  for (const std::span<const Token> word : job_.sampling.bad_words) {
+  for (const std::span<const Token> word : job_.sampling.rules->bad_words) {
     if (!word.empty() && ends_with(drafts, word.first(word.size() - 1))) forbid(word.back());
   }
 
@@ -77,7 +96,7 @@ std::vector<Adjustment> Sampler::adjustments(std::span<const Token> drafts) cons
     append(entry);
   }
   std::for_each(next, entries_.end(), append);
-  return merged;
+  return with_biases(std::move(merged), job_.sampling.rules->logit_bias);
 }
 
 std::span<const std::uint32_t> Sampler::constraint_mask(std::span<const Token> drafts) const {

@@ -37,7 +37,7 @@ class Sampler {
 
   bool is_constrained_after(std::span<const Token> drafts) const;
   // If not, an unconstrained ranking depends only on how many drafts there are.
-  bool reads_drafts() const { return has_penalties_ || !job_.sampling.bad_words.empty(); }
+  bool reads_drafts() const { return has_penalties_ || !job_.sampling.rules->bad_words.empty(); }
 
  private:
   struct Entry {
@@ -55,7 +55,7 @@ class Sampler {
   const Job& job_;
   bool has_penalties_;
   std::vector<Token> output_;
-  std::map<Token, Entry> entries_;  // every token with a bias or a penalty
+  std::map<Token, Entry> entries_;  // every token with a penalty
   std::vector<std::uint32_t> allowed_;
 };
 

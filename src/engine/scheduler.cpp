@@ -128,8 +128,9 @@ std::size_t Scheduler::bytes_held() const {
 void Scheduler::report(EngineStatus& status) const {
   status.running = static_cast<int>(running_.size());
   status.waiting = static_cast<int>(waiting_.size());
-  status.cache_usage =
-      static_cast<double>(bytes_held()) / static_cast<double>(store_.memory().budget());
+  const auto budget = static_cast<double>(store_.memory().budget());
+  status.cache_usage = static_cast<double>(store_.memory().bytes_in_use()) / budget;
+  status.running_usage = static_cast<double>(bytes_held()) / budget;
   status.preemptions = totals_.preemptions;
   status.prefix_queries = totals_.prefix_queries;
   status.prefix_hits = totals_.prefix_hits;

@@ -104,12 +104,12 @@ JobSettings read_job_settings(const ServedModel& model, const Field& body) {
     body["n"].refuse("must be 1 at temperature 0, where every choice would be the same");
   }
 
-  Sampling& sampling = settings.sampling;
-  sampling.logit_bias = read_logit_bias(body["logit_bias"], vocabulary_size);
-  sampling.bad_words = read_bad_words(model, body["bad_words"]);
   const Field allowed = body["allowed_token_ids"];
-  sampling.allowed_tokens = distinct(allowed.tokens(vocabulary_size));
-  if (allowed && sampling.allowed_tokens.empty()) allowed.expected("at least one token id");
+  TokenRules rules{.logit_bias = read_logit_bias(body["logit_bias"], vocabulary_size),
+                   .allowed_tokens = distinct(allowed.tokens(vocabulary_size)),
+                   .bad_words = read_bad_words(model, body["bad_words"])};
+  if (allowed && rules.allowed_tokens.empty()) allowed.expected("at least one token id");
+  settings.sampling.rules = std::make_shared<const TokenRules>(std::move(rules));
   return settings;
 }
 

@@ -141,16 +141,12 @@ void fit_to_context(const ServedModel& model, const Field& body, Plan& plan) {
   }
 }
 
-// Each choice has its own copy of its prompt and of these lists, so without a limit a small body
-// could take gigabytes.
+// Each choice has its own copy of its prompt, so without a limit a small body could take gigabytes.
 void check_copies(const Field& body, const Plan& plan) {
-  const Sampling& sampling = plan.settings.sampling;
-  std::size_t listed = sampling.logit_bias.size() + sampling.allowed_tokens.size();
-  for (const std::vector<Token>& word : sampling.bad_words) listed += word.size();
   std::size_t held = 0;
   std::size_t echoed = 0;
   for (const Prompt& prompt : plan.prompts) {
-    held += (prompt.tokens.size() + listed) * plan.settings.choices;
+    held += prompt.tokens.size() * plan.settings.choices;
     echoed += prompt.echo.size() * plan.settings.choices;
   }
   if (echoed > kMaxEchoedBytes) {
@@ -159,10 +155,9 @@ void check_copies(const Field& body, const Plan& plan) {
                     kMaxEchoedBytes >> 20));
   }
   if (held <= kMaxHeldTokens) return;
-  body["n"].refuse(
-      fmt::format("the choices hold {} tokens of prompts, logit_bias, allowed_token_ids and "
-                  "bad_words, and the limit is {}; ask for fewer at once",
-                  held, kMaxHeldTokens));
+  body["n"].refuse(fmt::format(
+      "the choices hold {} tokens of prompts, and the limit is {}; ask for fewer at once", held,
+      kMaxHeldTokens));
 }
 
 std::uint64_t random_seed() {

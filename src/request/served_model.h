@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,6 +25,7 @@ struct ServingOptions {
   std::optional<ReasoningFormat> reasoning_format;  // unset: the model's own
   std::optional<ToolFormat> tool_format;
   int max_logprobs = 20;
+  std::optional<std::uint64_t> seed;  // serve --seed: starts the seeds of requests that have none
 };
 
 // The engine's bounds on a job.

@@ -29,13 +29,8 @@ std::vector<Job> take_jobs(Request& request) {
 // Estimates of the memory that the server and the engine keep until the reply is complete.
 std::size_t held_bytes(const Reply& reply) {
   constexpr std::size_t kBytesPerToken = 16;
-  std::size_t tokens = 0;
-  for (const Choice& choice : reply.request.choices) {
-    const Sampling& sampling = choice.job.sampling;
-    tokens +=
-        choice.job.prompt.size() + sampling.logit_bias.size() + sampling.allowed_tokens.size();
-    for (const std::vector<Token>& word : sampling.bad_words) tokens += word.size();
-  }
+  std::size_t tokens = reply.request.choices.front().job.sampling.rules->listed_tokens();
+  for (const Choice& choice : reply.request.choices) tokens += choice.job.prompt.size();
   return reply.settings_bytes + kBytesPerToken * tokens;
 }
 

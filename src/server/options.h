@@ -17,15 +17,29 @@ struct ServerLimits {
   double drain_seconds = 30;        // left to running requests after SIGTERM
 };
 
+// Paths of PEM files. Without a certificate the server speaks plain HTTP.
+struct TlsOptions {
+  std::string certificate;      // --ssl-certfile
+  std::string key;              // --ssl-keyfile; empty if the certificate's file holds it
+  std::string authorities;      // --ssl-ca-certs, for clients' certificates
+  int client_certificates = 0;  // --ssl-cert-reqs: 0 none, 1 optional, 2 required
+  std::string ciphers;          // --ssl-ciphers
+};
+
 struct ServerOptions {
   std::string host = "127.0.0.1";
-  int port = 8000;                           // 0 takes any free port, which the log names
+  int port = 8000;          // 0 takes any free port, which the log names
+  std::string unix_socket;  // --uds: a path to listen on in place of the host and port
+  std::string root_path;    // --root-path: a prefix under which the routes are also served
+  TlsOptions tls;
+  std::vector<std::string> allowed_hosts;    // --allowed-hosts: for a keyless server on loopback
   std::vector<std::string> model_names;      // not empty; replies carry the first
   std::string model_root;                    // the folder or Hugging Face name
   std::vector<std::string> api_keys;         // empty: no key is needed
   std::vector<std::string> allowed_origins;  // for CORS; "*" allows any
   SpeculationDetail speculation_detail = SpeculationDetail::kSummary;
   bool report_cached_tokens = true;  // --enable-prompt-tokens-details
+  bool always_stream_usage = false;  // --enable-force-include-usage
   double keep_alive_seconds = 10;    // the longest silence in a stream
   double log_seconds = 10;           // between lines of statistics; 0 for none
   ServerLimits limits;

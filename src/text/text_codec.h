@@ -24,10 +24,14 @@ enum class TokenizerMode {
 // Reads a value of --tokenizer-mode. Throws a UsageError that lists the choices.
 TokenizerMode tokenizer_mode_named(std::string_view name);
 
+// --chat-template-content-format: how a template is given a message's content.
+enum class ContentStyle { kAuto, kString, kOpenAi };
+
 struct TextOptions {
   TokenizerMode tokenizer_mode = TokenizerMode::kAuto;
   std::optional<std::string> chat_template;  // --chat-template: a path, or the template itself
   std::string default_template_kwargs;       // --default-chat-template-kwargs: JSON, or empty
+  ContentStyle content_style = ContentStyle::kAuto;
 };
 
 // What a checkpoint offers for handling text. Prompts of token ids need none of it.

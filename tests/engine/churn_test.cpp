@@ -126,7 +126,7 @@ TEST_P(Churn, ChangesNoBit) {
     Rig rig(options);
     run_in_disorder(rig, cases, random);
 
-    EXPECT_EQ(rig.engine().status().cache_usage, 0);
+    EXPECT_EQ(rig.engine().status().running_usage, 0);
     for (Case& each : cases) {
       if (each.aborted) {  // what it got must be the start of its output
         each.expected.tokens.resize(each.found.tokens.size());

@@ -75,14 +75,13 @@ TEST(Sampler, PenaltiesAndBadWordsCountABlocksOwnTokens) {
 
   // Token 5 would be chosen for ever, but may not come three times running.
   job = job_of(9);
-  job.sampling.logit_bias = {{5, 200}, {6, 100}};
-  job.sampling.bad_words = {{5, 5, 5}};
+  job.sampling.rules = shared({.logit_bias = {{5, 200}, {6, 100}}, .bad_words = {{5, 5, 5}}});
   EXPECT_EQ(rig.run(std::move(job)).tokens, std::vector({5, 5, 6, 5, 5, 6, 5, 5, 6}));
 }
 
 TEST(Sampler, StopTokensWaitForMinTokens) {
   Job job = job_of(30);
-  job.sampling.logit_bias = {{2, 200}};
+  job.sampling.rules = shared({.logit_bias = {{2, 200}}});
   job.stop_tokens = {2};
   job.min_tokens = 4;
   EXPECT_EQ(Rig(self_draft("llama", 7)).run(std::move(job)).tokens.size(), 5);
@@ -91,8 +90,7 @@ TEST(Sampler, StopTokensWaitForMinTokens) {
 TEST(Sampler, AJobThatForbidsEveryTokenFailsAlone) {
   std::vector<Job> jobs;
   for (int i = 0; i < 2; ++i) jobs.push_back(job_of(5));
-  jobs[0].sampling.allowed_tokens = {3};
-  jobs[0].sampling.bad_words = {{3, 3}};
+  jobs[0].sampling.rules = shared({.allowed_tokens = {3}, .bad_words = {{3, 3}}});
   const std::vector<Outcome> outcomes = Rig(self_draft("llama", 3)).run(std::move(jobs));
   EXPECT_EQ(outcomes[0].summary.reason, FinishReason::kError);
   EXPECT_EQ(outcomes[1].tokens.size(), 5);
@@ -106,7 +104,7 @@ TEST(Sampler, PairsOfTokensFollowTheExactDistribution) {
     Job& job = jobs.emplace_back(greedy_job({7}, 2));
     job.sampling = {.temperature = kTemperature,
                     .seed = static_cast<std::uint64_t>(seed),
-                    .allowed_tokens = {1, 2, 3}};
+                    .rules = shared({.allowed_tokens = {1, 2, 3}})};
   }
   std::map<std::vector<Token>, int> counts;
   std::map<std::vector<Token>, double> weights;  // of a last token, given the ones before
@@ -202,10 +200,10 @@ TEST(Scheduling, AnAbortedJobGivesBackItsMemory) {
   Rig rig(self_draft("llama", 3));
   const JobId id = rig.engine().submit(job_of(100));
   for (int i = 0; i < 3; ++i) rig.engine().step();
-  EXPECT_GT(rig.engine().status().cache_usage, 0);
+  EXPECT_GT(rig.engine().status().running_usage, 0);
   rig.engine().abort(id);
   EXPECT_TRUE(rig.engine().idle());
-  EXPECT_EQ(rig.engine().status().cache_usage, 0);
+  EXPECT_EQ(rig.engine().status().running_usage, 0);
 }
 
 }  // namespace

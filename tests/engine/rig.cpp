@@ -146,7 +146,7 @@ Job random_job(unsigned seed) {
                   .repetition_penalty = sometimes(1.3F, 1),
                   .presence_penalty = sometimes(0.5F, 0),
                   .frequency_penalty = sometimes(0.7F, 0),
-                  .logit_bias = {{below(kTinyVocabulary), 3}}};
+                  .rules = shared({.logit_bias = {{below(kTinyVocabulary), 3}}})};
   job.stop_tokens = random_tokens(below(2) * 12, seed + 1);
   job.min_tokens = below(2) * 10;
   return job;

@@ -56,6 +56,10 @@ class Rig {
 };
 
 std::vector<Token> random_tokens(int count, unsigned seed);
+inline std::shared_ptr<const TokenRules> shared(TokenRules rules) {
+  return std::make_shared<const TokenRules>(std::move(rules));
+}
+
 Job greedy_job(std::vector<Token> prompt, int max_tokens);
 // Any mix of every sampling setting. The same seed gives the same job.
 Job random_job(unsigned seed);

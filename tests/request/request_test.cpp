@@ -119,7 +119,7 @@ TEST(Request, BringsValuesIntoRange) {
       "logit_bias": {"9": -500, "7": 500}, "truncate_prompt_tokens": 2, "unknown": {})"));
   EXPECT_EQ(job.sampling.temperature, 0.01F);
   EXPECT_EQ(job.sampling.truncation.top_k, 0);
-  EXPECT_THAT(job.sampling.logit_bias, ElementsAre(Pair(7, 100), Pair(9, -100)));
+  EXPECT_THAT(job.sampling.rules->logit_bias, ElementsAre(Pair(7, 100), Pair(9, -100)));
   EXPECT_THAT(job.prompt, ElementsAre(21, 22));
   EXPECT_EQ(job.max_tokens, kLimits.max_context - 2);
   EXPECT_EQ(job_of(completion(model, R"("max_tokens": null)")).max_tokens, 16);
