@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,7 @@ struct ConstraintRequest {
   // there and no stop token may be drawn, Constraint::advance ends the output instead.
   std::vector<Token> stop_tokens;
   int min_tokens = 0;
+  std::stop_token cancelled;  // once it is set, compile() throws an Error
 };
 
 // Makes a fresh Constraint for each sequence of a request. Null if nothing is constrained.
