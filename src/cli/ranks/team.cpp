@@ -12,8 +12,9 @@ namespace {
 
 // Members are bound by position, so that a new one stops this from compiling until it is carried.
 void carry(Wire& wire, CheckpointSource& source) {
-  auto& [name, revision, subfolder, layout, config_overrides, config_only] = source;
-  wire(name, revision, subfolder, layout, config_overrides, config_only);
+  auto& [name, revision, subfolder, layout, config_overrides, config_only, download_folder, token] =
+      source;
+  wire(name, revision, subfolder, layout, config_overrides, config_only, download_folder, token);
 }
 
 void carry(Wire& wire, DrafterRequest& drafter) {
@@ -29,12 +30,12 @@ void carry_errand(Journal& journal, Errand& errand, DeploymentOptions& options) 
 
 void carry(Wire& wire, DeploymentOptions& options) {
   auto& [model, drafter, device, precision, quantization, claimed_quantization, dummy_format,
-         threads, memory_share, engine, ranks, rank, cluster] = options;
+         threads, memory_share, engine, ranks, rank, replicas, cluster] = options;
   auto& [nodes, node, master_address, master_port, startup_seconds, silence_seconds] = cluster;
   carry(wire, model);
   carry(wire, drafter);
   wire(device, precision, quantization, claimed_quantization, dummy_format, threads, memory_share,
-       engine, ranks, rank);
+       engine, ranks, rank, replicas);
   wire(nodes, node, master_address, master_port, startup_seconds, silence_seconds);
 }
 
