@@ -17,10 +17,17 @@ constexpr std::string_view kInfinityWord = "Infinity";
 
 enum class KeyOrder : bool { kKept, kSorted };
 
+// NaN, Infinity, -Infinity or an integer past 64 bits: what a strict parser refuses or rounds.
+struct OddNumber {
+  std::size_t at;
+  std::size_t size;
+  std::size_t nulls_before;  // in the whole text
+};
+
 // What one quick pass tells of a JSON text, which need not be valid.
 struct JsonOutline {
   std::size_t values = 1;
-  std::vector<std::size_t> non_finite;  // where each of Python's two words starts
+  std::vector<OddNumber> odd_numbers;
 };
 
 // Throws an Error that names `origin` if the text is past a limit.

@@ -13,10 +13,14 @@ enum class Level { kDebug, kInfo, kWarning, kError };
 // Sends the log to standard error, dropping lines below `least`.
 void to_standard_error(Level least);
 
+// From now on, lines that standard error will not take are dropped, and counted in a later line.
+// A server must not stop because the reader of its log has.
+void never_wait();
+
 // Writes one line. Control characters are escaped, so that quoted input cannot forge another.
 void write(Level level, std::string_view line);
 
-// `text` with control characters written as \xNN, fit for a terminal.
+// `text` with control characters written as \xNN, and those that reorder or break a line as \uNNNN.
 std::string printable(std::string_view text);
 
 template <class... Args>

@@ -29,15 +29,18 @@ bool is_allowed(std::string_view origin, const std::vector<std::string>& origins
 
 }  // namespace
 
-bool has_api_key(const HttpRequest& request, const std::vector<std::string>& keys) {
+std::optional<std::size_t> key_holder(const HttpRequest& request,
+                                      const std::vector<std::string>& keys) {
+  if (keys.empty()) return 0;
   constexpr std::string_view kScheme = "Bearer ";
   const std::string_view authorization = request.header("authorization");
   const std::string_view bearer =
       starts_in_any_case(authorization, kScheme) ? authorization.substr(kScheme.size()) : "";
-  bool found = keys.empty();
-  for (const std::string& key : keys) {
-    found |= equal_in_constant_time(bearer, key);
-    found |= equal_in_constant_time(request.header("x-api-key"), key);
+  std::optional<std::size_t> found;
+  for (const std::string_view offered : {request.header("x-api-key"), bearer}) {
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      if (equal_in_constant_time(offered, keys[i])) found = i;
+    }
   }
   return found;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,9 +9,10 @@
 
 namespace outrider {
 
-// Whether the request carries one of `keys`, as a bearer token or in x-api-key; true if there are
-// none. The time taken says nothing of how much of a key was right.
-bool has_api_key(const HttpRequest& request, const std::vector<std::string>& keys);
+// Which of `keys` the request carries, as a bearer token or else in x-api-key. With no keys, every
+// request is holder 0. The time taken says nothing of how much of a key was right.
+std::optional<std::size_t> key_holder(const HttpRequest& request,
+                                      const std::vector<std::string>& keys);
 
 // The headers that let a page of an allowed origin read the response, or go on after a preflight.
 HttpHeaders cors_headers(const HttpRequest& request, const std::vector<std::string>& origins);

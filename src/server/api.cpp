@@ -113,7 +113,8 @@ std::string reply_id(const HttpRequest& head, const Json& body) {
 // The parser reads it as null, so a client's fault in arithmetic would select the default.
 void refuse_nan(std::string_view text, const JsonOutline& outline) {
   constexpr std::size_t kQuotedBytes = 40;
-  for (const std::size_t at : outline.non_finite) {
+  for (const OddNumber& number : outline.odd_numbers) {
+    const std::size_t at = number.at;
     if (!text.substr(at).starts_with(kNanWord)) continue;
     const std::size_t start = at - std::min(at, kQuotedBytes);
     fail("the body: expected a number or null, found NaN, after `{}`",
@@ -160,7 +161,7 @@ std::optional<HttpResponse> Api::screen(const HttpRequest& head) {
 std::optional<HttpResponse> Api::answer_from_head(const HttpRequest& head) const {
   if (head.method == "OPTIONS") return HttpResponse{};
   const Endpoint* endpoint = find_endpoint(head);
-  if ((endpoint == nullptr || endpoint->needs_key) && !has_api_key(head, options_.api_keys)) {
+  if ((endpoint == nullptr || endpoint->needs_key) && !key_holder(head, options_.api_keys)) {
     HttpResponse response = json_response({{"error", "Unauthorized"}}, 401);
     response.headers.emplace_back("WWW-Authenticate", "Bearer");
     return response;

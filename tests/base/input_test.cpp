@@ -18,7 +18,7 @@ TEST(Json, ReadsWhatPythonAndWindowsWrite) {
       "\xef\xbb\xbf{\"a\": [Infinity, -Infinity, NaN],\r\n \"b\": \"NaN \\\" Infinity\"}", "f");
   EXPECT_GT(value["a"][0].get<double>(), 1e308);
   EXPECT_LT(value["a"][1].get<double>(), -1e308);
-  EXPECT_TRUE(value["a"][2].is_null());
+  EXPECT_TRUE(is_nan(value["a"][2]));
   EXPECT_EQ(value["b"], "NaN \" Infinity");
 }
 
