@@ -6,9 +6,9 @@
 #include "base/json_fwd.h"
 #include "request/request.h"
 #include "request/served_model.h"
-#include "server/engine_thread.h"
 #include "server/http.h"
 #include "server/options.h"
+#include "server/replicas.h"
 #include "server/request_memory.h"
 
 namespace outrider {
@@ -18,7 +18,7 @@ class Api final : public HttpService {
  public:
   enum class Route : std::uint8_t;
 
-  Api(EngineThread& engine, const ServedModel& model, const ServerOptions& options)
+  Api(Replicas& engine, const ServedModel& model, const ServerOptions& options)
       : engine_(engine), model_(model), options_(options) {}
 
   std::optional<HttpResponse> screen(const HttpRequest& head) override;
@@ -34,7 +34,7 @@ class Api final : public HttpService {
                          RequestMemory::Claim& claim, Exchange& exchange);
   HttpResponse with_cors(const HttpRequest& head, HttpResponse response) const;
 
-  EngineThread& engine_;
+  Replicas& engine_;
   const ServedModel& model_;
   const ServerOptions& options_;
   const std::time_t started_ = std::time(nullptr);

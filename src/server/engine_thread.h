@@ -1,82 +1,63 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
+#include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <stop_token>
 #include <thread>
-#include <unordered_set>
 #include <vector>
 
 #include "engine/engine.h"
+#include "server/mailbox.h"
 #include "server/metrics.h"
 
 namespace outrider {
 
-struct ChoiceUpdate {
-  int choice;  // which of the jobs that were submitted together
-  JobUpdate update;
-};
-
 // Steps an engine on a thread of its own, for any number of other threads. The engine never waits
 // for them, and the metrics count an update before its request sees it.
 class EngineThread {
-  struct Batch;
-
  public:
-  // A claim on the updates of submitted jobs. Dropping it aborts those that have not finished.
-  class Ticket {
-   public:
-    // Throws an ApiError if the queue is full or the engine has failed.
-    Ticket(EngineThread& engine, std::vector<Job> jobs);
-    Ticket(const Ticket&) = delete;
-    Ticket& operator=(const Ticket&) = delete;
-    ~Ticket();
-
-    // The updates since the last call. Waits for one, until `seconds` pass or `stop` is requested.
-    // Throws an ApiError if the engine has failed.
-    std::vector<ChoiceUpdate> wait(const std::stop_token& stop, double seconds);
-
-   private:
-    EngineThread& engine_;
-    std::shared_ptr<Batch> batch_;
+  // The jobs that continue one prompt of a request.
+  struct Order {
+    std::vector<Job> jobs;
+    int first_choice;  // the number of the first of them in the request
+    std::shared_ptr<Mailbox> mailbox;
+    std::stop_token withdrawn;  // aborts those that have not finished
   };
 
-  // At most `capacity` jobs are unfinished at once, unless they are all of one ticket.
-  EngineThread(Engine& engine, int capacity);
+  // If the engine throws, the thread logs why, calls `on_failure` and ends.
+  EngineThread(Engine& engine, std::function<void()> on_failure);
   ~EngineThread();
 
-  bool is_alive() const;
-  int max_draft_depth() const { return max_draft_depth_; }
+  void submit(Order order);
+
+  int load() const { return unfinished_; }  // in jobs, waiting and running
   Totals totals() const { return metrics_.totals(); }
 
  private:
-  struct Delivery {
-    Batch* batch;
-    ChoiceUpdate update;
-  };
+  struct Batch;
 
   void run(const std::stop_token& stop);
+  void wake();
   bool take_orders(const std::stop_token& stop);
   void start(Batch& batch);
   void abort(Batch& batch);
   void deliver();
-  void fail_all();
 
   Engine& engine_;
-  const int capacity_;
-  const int max_draft_depth_;
+  const std::function<void()> on_failure_;
   Metrics metrics_;
+  std::atomic<int> unfinished_ = 0;
 
-  mutable std::mutex mutex_;  // guards the next block, and each batch's updates
-  std::condition_variable_any orders_came_;
-  std::vector<std::shared_ptr<Batch>> to_start_;
-  std::vector<std::shared_ptr<Batch>> to_abort_;
-  std::unordered_set<Batch*> claimed_;  // by a ticket
-  int unfinished_ = 0;
-  bool alive_ = true;
+  std::mutex mutex_;  // guards the next block
+  std::condition_variable_any woken_;
+  bool has_news_ = false;  // an order has come, or has been withdrawn
+  std::list<Batch> arrived_;
 
-  std::vector<Delivery> deliveries_;  // of the current step
+  std::list<Batch> started_;  // the thread's own
   std::jthread thread_;
 };
 

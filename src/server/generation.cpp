@@ -49,7 +49,7 @@ std::size_t held_bytes(const Output& output) {
 
 class Generation {
  public:
-  Generation(EngineThread& engine, Reply& reply, ReplyWriter& writer, RequestMemory::Claim& claim,
+  Generation(Replicas& engine, Reply& reply, ReplyWriter& writer, RequestMemory::Claim& claim,
              Exchange& exchange)
       : held_bytes_(held_bytes(reply)),
         ticket_(engine, take_jobs(reply.request)),
@@ -117,7 +117,7 @@ class Generation {
   }
 
   std::size_t held_bytes_;  // counted before the ticket takes the jobs
-  EngineThread::Ticket ticket_;
+  Replicas::Ticket ticket_;
   Reply& reply_;
   ReplyWriter& writer_;
   RequestMemory::Claim& claim_;
@@ -128,7 +128,7 @@ class Generation {
 
 }  // namespace
 
-void generate(EngineThread& engine, Reply& reply, ReplyWriter& writer, RequestMemory::Claim& claim,
+void generate(Replicas& engine, Reply& reply, ReplyWriter& writer, RequestMemory::Claim& claim,
               Exchange& exchange, HttpHeaders headers) {
   claim.require(held_bytes(reply));
   Generation generation(engine, reply, writer, claim, exchange);

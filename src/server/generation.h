@@ -1,7 +1,7 @@
 #pragma once
 
-#include "server/engine_thread.h"
 #include "server/http.h"
+#include "server/replicas.h"
 #include "server/reply.h"
 #include "server/request_memory.h"
 
@@ -10,7 +10,7 @@ namespace outrider {
 // Runs the reply's jobs and answers the client, whole or as a stream, with `headers` added. If the
 // client goes, the jobs are aborted. `claim` follows what the jobs and the reply hold. Throws only
 // while nothing has been sent.
-void generate(EngineThread& engine, Reply& reply, ReplyWriter& writer, RequestMemory::Claim& claim,
+void generate(Replicas& engine, Reply& reply, ReplyWriter& writer, RequestMemory::Claim& claim,
               Exchange& exchange, HttpHeaders headers);
 
 }  // namespace outrider

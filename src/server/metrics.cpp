@@ -37,7 +37,8 @@ void Histogram::observe(double value) {
   sum_ += value;
 }
 
-Metrics::Metrics(int max_draft_depth) {
+Metrics::Metrics(int max_draft_depth, std::uint64_t cache_budget_bytes) {
+  totals_.cache_budget_bytes = cache_budget_bytes;
   totals_.speculation.verified_at.resize(max_draft_depth);
   totals_.speculation.accepted_at.resize(max_draft_depth);
 }
@@ -65,9 +66,14 @@ void Metrics::record_update(JobProgress& job, const JobUpdate& update) {
   if (update.summary) record_end(totals_, job, *update.summary);
 }
 
-void Metrics::record_abort() {
+void Metrics::record_longest_choice(int tokens) {
   const std::lock_guard lock(mutex_);
-  ++totals_.finished["abort"];
+  totals_.longest_choices.observe(tokens);
+}
+
+void Metrics::record_aborts(int jobs) {
+  const std::lock_guard lock(mutex_);
+  totals_.finished["abort"] += jobs;
 }
 
 Totals Metrics::totals() const {

@@ -39,9 +39,10 @@ struct JobProgress {
   std::optional<Stopwatch> since_update;
 };
 
-// Everything counted since the server started.
+// Everything counted of one replica since the server started.
 struct Totals {
   EngineStatus engine;
+  std::uint64_t cache_budget_bytes = 0;
   std::uint64_t prompt_tokens = 0;
   std::uint64_t cached_tokens = 0;
   std::uint64_t generated_tokens = 0;
@@ -58,17 +59,19 @@ struct Totals {
   Histogram inference_seconds{0.01, 10000};
   Histogram prompt_lengths{1, 1e6};
   Histogram output_lengths{1, 1e6};
+  Histogram longest_choices{1, 1e6};
   Histogram step_rows{1, 1e4};
 };
 
 // The engine's thread records, and any thread reads.
 class Metrics {
  public:
-  explicit Metrics(int max_draft_depth);
+  Metrics(int max_draft_depth, std::uint64_t cache_budget_bytes);
 
   void record_status(const EngineStatus& status);
   void record_update(JobProgress& job, const JobUpdate& update);
-  void record_abort();
+  void record_longest_choice(int tokens);  // once all the choices of a prompt have finished
+  void record_aborts(int jobs);
 
   Totals totals() const;
 

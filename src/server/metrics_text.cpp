@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <span>
+#include <vector>
 
+#include "base/progress.h"
 #include "text/utf8.h"
 
 namespace outrider {
@@ -18,9 +20,16 @@ std::string escaped_label(std::string_view value) {
   return escaped;
 }
 
+// The format wants all of a metric's samples together, though they come replica by replica.
 class Exposition {
  public:
   explicit Exposition(std::string_view model_name) : model_name_(escaped_label(model_name)) {}
+
+  // Every replica has the same metrics, in the same order.
+  void begin_replica(int replica) {
+    replica_ = replica;
+    described_ = 0;
+  }
 
   void gauge(std::string_view name, std::string_view help, double value) {
     describe(name, "gauge", help);
@@ -61,20 +70,28 @@ class Exposition {
     sample(name + "_sum", histogram.sum());
   }
 
-  const std::string& text() const { return text_; }
+  std::string text() const {
+    std::string all;
+    for (const std::string& metric : metrics_) all += metric;
+    return all;
+  }
 
  private:
   void describe(std::string_view name, std::string_view type, std::string_view help) {
-    text_ += fmt::format("# HELP vllm:{0} {1}\n# TYPE vllm:{0} {2}\n", name, help, type);
+    ++described_;
+    if (replica_ > 0) return;
+    metrics_.push_back(fmt::format("# HELP vllm:{0} {1}\n# TYPE vllm:{0} {2}\n", name, help, type));
   }
 
   void sample(std::string_view name, double value, std::string_view more_labels = "") {
-    text_ += fmt::format("vllm:{}{{engine=\"0\",model_name=\"{}\"{}}} {}\n", name, model_name_,
-                         more_labels, value);
+    metrics_[described_ - 1] += fmt::format("vllm:{}{{engine=\"{}\",model_name=\"{}\"{}}} {}\n",
+                                            name, replica_, model_name_, more_labels, value);
   }
 
   std::string model_name_;
-  std::string text_;
+  std::vector<std::string> metrics_;  // the text of each
+  int replica_ = 0;
+  std::size_t described_ = 0;  // of this replica's
 };
 
 void expose_speculation(Exposition& out, const SpeculationTally& tally) {
@@ -106,17 +123,21 @@ void expose_histograms(Exposition& out, const Totals& totals) {
                 totals.inference_seconds);
   out.histogram("request_prompt_tokens", "Length of a prompt.", totals.prompt_lengths);
   out.histogram("request_generation_tokens", "Length of an output.", totals.output_lengths);
+  out.histogram("request_max_num_generation_tokens", "Length of a prompt's longest choice.",
+                totals.longest_choices);
   out.histogram("iteration_tokens_total", "Rows in one step of the engine.", totals.step_rows);
 }
 
-}  // namespace
-
-std::string prometheus_text(const Totals& totals, std::string_view model_name) {
+void expose(Exposition& out, const Totals& totals) {
   const EngineStatus& engine = totals.engine;
-  Exposition out(model_name);
   out.gauge("num_requests_running", "Sequences being run.", engine.running);
   out.gauge("num_requests_waiting", "Sequences waiting to run.", engine.waiting);
-  out.gauge("kv_cache_usage_perc", "Share of the cache in use, 0 to 1.", engine.cache_usage);
+  out.gauge("kv_cache_usage_perc", "Share of the cache in use, cached prefixes included, 0 to 1.",
+            engine.cache_usage);
+  out.gauge("kv_cache_running_usage_perc",
+            "Share of the cache that running sequences hold, 0 to 1.", engine.running_usage);
+  out.gauge("kv_cache_budget_bytes", "The most memory that the cache may take.",
+            static_cast<double>(totals.cache_budget_bytes));
   out.counter("prompt_tokens_total", "Prompt tokens.", totals.prompt_tokens);
   out.counter("prompt_tokens_cached_total", "Prompt tokens read from the prefix cache.",
               totals.cached_tokens);
@@ -127,6 +148,16 @@ std::string prometheus_text(const Totals& totals, std::string_view model_name) {
   out.counters_by_reason("request_success_total", "Sequences finished.", totals.finished);
   expose_speculation(out, totals.speculation);
   expose_histograms(out, totals);
+}
+
+}  // namespace
+
+std::string prometheus_text(std::span<const Totals> replicas, std::string_view model_name) {
+  Exposition out(model_name);
+  for (int replica = 0; replica < std::ssize(replicas); ++replica) {
+    out.begin_replica(replica);
+    expose(out, replicas[replica]);
+  }
   return out.text();
 }
 
@@ -137,11 +168,12 @@ std::optional<std::string> activity_line(const Totals& before, const Totals& now
                                 .accepted = now.speculation.accepted - before.speculation.accepted};
   std::string line = fmt::format(
       "{:.1f} tokens/s generated, {:.1f} of prompts; {:.2f} tokens per round; {} running, {} "
-      "waiting; cache {:.1f}% used",
+      "waiting; cache {:.1f}% used of {}, {:.1f}% by those running",
       static_cast<double>(now.generated_tokens - before.generated_tokens) / seconds,
       static_cast<double>(now.prompt_tokens - before.prompt_tokens) / seconds,
       recent.tokens_per_round(), now.engine.running, now.engine.waiting,
-      100 * now.engine.cache_usage);
+      100 * now.engine.cache_usage, format_bytes(now.cache_budget_bytes),
+      100 * now.engine.running_usage);
   if (const auto queries = now.engine.prefix_queries - before.engine.prefix_queries) {
     line += fmt::format(", {}% prefix hits",
                         100 * (now.engine.prefix_hits - before.engine.prefix_hits) / queries);

@@ -2,14 +2,16 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <csignal>
 #include <mutex>
 #include <thread>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "server/api.h"
-#include "server/engine_thread.h"
 #include "server/http_server.h"
 #include "server/metrics_text.h"
+#include "server/replicas.h"
 
 namespace outrider {
 namespace {
@@ -18,15 +20,18 @@ namespace {
 constexpr int kMaxUnqueuedRequests = 128;
 constexpr std::size_t kMemoryInBodies = 128;  // for all requests, in bodies of the largest size
 
-void log_activity(const std::stop_token& stop, const EngineThread& engine, double seconds) {
+void log_activity(const std::stop_token& stop, const Replicas& replicas, double seconds) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any sleeper;
-  for (Totals before = engine.totals();;) {
+  for (std::vector<Totals> before = replicas.totals();;) {
     sleeper.wait_for(lock, stop, std::chrono::duration<double>(seconds), [] { return false; });
     if (stop.stop_requested()) return;
-    Totals now = engine.totals();
-    if (const auto line = activity_line(before, now, seconds)) log::info("{}", *line);
+    std::vector<Totals> now = replicas.totals();
+    for (std::size_t i = 0; i < now.size(); ++i) {
+      const auto line = activity_line(before[i], now[i], seconds);
+      if (line) log::info("{}{}", now.size() > 1 ? fmt::format("Replica {}: ", i) : "", *line);
+    }
     before = std::move(now);
   }
 }
@@ -37,18 +42,21 @@ void check_address(const ServerOptions& options) {
   const HttpServer trial(options.host, options.port, options.limits);
 }
 
-void run_server(Engine& engine, const ServedModel& model, const ServerOptions& options) {
+void run_server(const std::vector<Engine*>& engines, const ServedModel& model,
+                const ServerOptions& options) {
   RequestMemory memory(kMemoryInBodies * options.limits.max_body_bytes);
   HttpServer http(options.host, options.port, options.limits);
   const int capacity = options.limits.max_queued_sequences;
-  EngineThread engine_thread(engine, capacity);
-  Api api(engine_thread, model, options);
+  const auto on_failure = [] { std::raise(SIGTERM); };
+  Replicas replicas(engines, capacity, on_failure);
+  Api api(replicas, model, options);
   std::jthread logger;
   if (options.log_seconds > 0) {
-    logger = std::jthread(log_activity, std::cref(engine_thread), options.log_seconds);
+    logger = std::jthread(log_activity, std::cref(replicas), options.log_seconds);
   }
   log::info("Listening on {}", http.url());
   http.run(api, memory, static_cast<std::size_t>(capacity) + kMaxUnqueuedRequests);
+  if (!replicas.is_alive()) fail("the server has ended, because its engine failed");
 }
 
 }  // namespace outrider

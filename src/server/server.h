@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "engine/engine.h"
 #include "request/served_model.h"
 #include "server/options.h"
@@ -10,8 +12,9 @@ namespace outrider {
 void check_address(const ServerOptions& options);
 
 // Logs "Listening on http://HOST:PORT", and serves until SIGTERM or SIGINT and the drain that
-// follows. The engine steps on a thread of its own meanwhile, so nothing else may call it.
-// Throws an Error if it cannot listen.
-void run_server(Engine& engine, const ServedModel& model, const ServerOptions& options);
+// follows. Each engine is a replica, and steps on a thread of its own meanwhile, so nothing else
+// may call it. Throws an Error if it cannot listen, or once an engine has failed.
+void run_server(const std::vector<Engine*>& engines, const ServedModel& model,
+                const ServerOptions& options);
 
 }  // namespace outrider

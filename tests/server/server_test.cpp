@@ -34,13 +34,13 @@ TEST_F(ServerTest, AFailedEngineFailsItsRequestsAndTheHealthCheck) {
       {.model = {.name = testing::conformance_path("checkpoints/llama")}, .threads = 1});
   deployment.load();
   const auto engine = deployment.make_plain_engine();
-  EngineThread thread(*engine, 8);
-  Api api(thread, model_, options_);
+  Replicas replicas({engine.get()}, 8, [] {});
+  Api api(replicas, model_, options_);
   const auto status_of_a_job = [&] {
     std::vector<Job> jobs;
     jobs.push_back({.prompt = {1}, .constraint = std::make_unique<BrokenConstraint>()});
     try {
-      EngineThread::Ticket(thread, std::move(jobs)).wait({}, 600);
+      Replicas::Ticket(replicas, std::move(jobs)).wait({}, 600);
       return 200;
     } catch (const ApiError& error) {
       return error.status();
@@ -93,8 +93,9 @@ TEST(RequestMemory, AClientsOwnClaimsDoNotKeepItFromPassingTheLimit) {
 }
 
 TEST(Metrics, AModelsNameStaysInsideItsLabel) {
-  EXPECT_NE(prometheus_text({}, "a\"b\\c\nd").find(R"(model_name="a\"b\\c\nd"} 0)"),
-            std::string::npos);
+  EXPECT_NE(
+      prometheus_text(std::vector<Totals>(1), "a\"b\\c\nd").find(R"(model_name="a\"b\\c\nd"} 0)"),
+      std::string::npos);
 }
 
 }  // namespace

@@ -9,7 +9,8 @@ ExitStatus run_serve(const CommandLine& line) {
   const ServedModel& served = model.require_sound();
   check_address(line.server);
   model.load();
-  run_server(*model.deployment().make_engine(), served, line.server);
+  const auto engine = model.deployment().make_engine();
+  run_server({engine.get()}, served, line.server);
   return ExitStatus::kDone;
 }
 
