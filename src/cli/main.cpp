@@ -19,6 +19,7 @@ ExitStatus dispatch(const CommandLine& line) {
     Terminal(stdout).write(line.help);
     return ExitStatus::kDone;
   }
+  log::to_standard_error(line.log_level);
   if (line.verdicts.error_count() > 0) {
     log_findings(line.verdicts);
     return ExitStatus::kBadCommandLine;

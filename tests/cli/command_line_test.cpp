@@ -129,13 +129,6 @@ TEST(Verdicts, IgnoredFlagsTakeTheirValuesWithThem) {
   EXPECT_THAT(refused({"--block-size", "16", "-dp", "1", "-pp=1", "--no-enable-lora"}), IsEmpty());
 }
 
-TEST(Verdicts, AServerIgnoresASeedAndRefusesAToken) {
-  const Arguments harmless = {"--uvicorn-log-level", "warning", "--seed", "42"};
-  EXPECT_THAT(refused(harmless), IsEmpty());
-  EXPECT_THAT(noted(harmless), ElementsAre("--uvicorn-log-level", "--seed"));
-  EXPECT_THAT(refused({"--hf-token", "hf_secret"}), ElementsAre("--hf-token"));
-}
-
 TEST(Verdicts, AMultimodalFlagMayBeASwitch) {
   const Arguments flags = {"--mm-one", "--mm-two", "2", "--mm-three"};
   EXPECT_THAT(refused(flags), IsEmpty());
@@ -175,6 +168,36 @@ TEST(Server, ListsEndAtTheNextFlag) {
   EXPECT_THAT(server.api_keys, ElementsAre("k1", "k2"));
   EXPECT_THAT(server.allowed_origins, ElementsAre("https://a.example"));
   EXPECT_THAT(serve({}).server.model_names, ElementsAre("target"));
+}
+
+TEST(Server, TakesASeedAPrefixAndHosts) {
+  const CommandLine line =
+      serve({"--seed", "42", "--root-path", "llm/a/", "--allowed-hosts", "a,b", "c"});
+  EXPECT_THAT(line.verdicts.all(), IsEmpty());
+  EXPECT_EQ(line.serving.seed, 42U);
+  EXPECT_EQ(line.server.root_path, "/llm/a");
+  EXPECT_THAT(line.server.allowed_hosts, ElementsAre("a", "b", "c"));
+  EXPECT_EQ(serve({"--root-path", "/"}).server.root_path, "");
+}
+
+TEST(Server, HalfOfTlsIsRefused) {
+  EXPECT_THAT(refused({"--ssl-certfile", "c", "--ssl-keyfile", "k"}), IsEmpty());
+  EXPECT_THAT(refused({"--ssl-keyfile", "k"}), ElementsAre("--ssl-keyfile"));
+  EXPECT_THAT(refused({"--ssl-certfile", "c", "--ssl-cert-reqs", "2"}),
+              ElementsAre("--ssl-cert-reqs"));
+}
+
+TEST(Hub, EverySourceGetsTheCacheAndTheToken) {
+  const CommandLine line =
+      parse_command_line(Arguments{"compare", "a", "b", "--drafter", "d", "--tokenizer", "t",
+                                   "--download-dir", "cache", "--hf-token", "secret"});
+  EXPECT_THAT(line.verdicts.all(), IsEmpty());
+  for (const CheckpointSource& source : {line.deployment.model, line.deployment.drafter.source,
+                                         line.compare.other.model, line.tokenizer.value()}) {
+    EXPECT_EQ(source.download_folder, "cache") << source.name;
+    EXPECT_EQ(source.token, "secret") << source.name;
+  }
+  EXPECT_EQ(deployed({"--hf-token", "--port", "1"}).model.token, "");
 }
 
 TEST(Speculation, WhatIsFreeIsOnByDefault) {

@@ -1,12 +1,13 @@
 #include "cli/flags/command_line.h"
 
-#include <cstdlib>
+#include <cctype>
 #include <filesystem>
 
 #include "base/error.h"
 #include "cli/flags/argument_parser.h"
 #include "cli/flags/compare_flags.h"
 #include "cli/flags/engine_flags.h"
+#include "cli/flags/server_flags.h"
 #include "cli/flags/values.h"
 #include "cli/flags/version.h"
 #include "cli/flags/vllm_arguments.h"
@@ -16,8 +17,16 @@ namespace {
 
 using Text = const std::string&;
 
-constexpr double kDay = 86400;
 constexpr int kMaxBenchPrompts = 1 << 16;
+
+// Also takes the names of Python's levels, as vLLM does.
+log::Level read_log_level(std::string name) {
+  using enum log::Level;
+  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  if (name == "critical") return kError;
+  return read_choice<log::Level>(
+      name, {{"debug", kDebug}, {"info", kInfo}, {"warning", kWarning}, {"error", kError}});
+}
 
 void declare_json(const FlagGroup& flags, CommandLine& line) {
   flags.toggle("--json", "Write the result as JSON", line.json);
@@ -33,6 +42,11 @@ void declare_input(const FlagGroup& flags, CommandLine& line) {
 void declare_report(const FlagGroup& flags, CommandLine& line) {
   flags.value("--report", "FILE.html", "Also write one self-contained page, with plots",
               [&](Text path) { line.report = read_name(path); });
+}
+
+void declare_log_level(const FlagGroup& flags, CommandLine& line) {
+  flags.value("--log-level", "debug|info|warning|error", "The least that the log shows (info)",
+              [&](Text name) { line.log_level = read_log_level(name); });
 }
 
 void declare_request(const FlagGroup& flags, RequestFlags& request) {
@@ -68,48 +82,6 @@ void declare_probe(const FlagGroup& flags, CommandLine& line) {
   declare_input(flags, line);
   flags.value("--max-tokens", "N", "The longest answer (48)",
               [&](Text n) { line.request.max_tokens = read_count(n); });
-}
-
-void declare_server(const FlagGroup& flags, CommandLine& line) {
-  ServerOptions& server = line.server;
-  flags.value("--host", "HOST", "The address to listen on (127.0.0.1)",
-              [&](Text host) { server.host = host; });
-  flags.value("--port", "N", "The port (8000); 0 takes any free one",
-              [&](Text n) { server.port = read_count(n, 0, 65535); });
-  flags.values("--served-model-name", "NAME...", "What requests call the model",
-               [&](Text name) { server.model_names.push_back(name); });
-  flags.values("--api-key", "KEY...", "Demand one of these keys. By default: VLLM_API_KEY, if set",
-               [&](Text key) { server.api_keys.push_back(read_name(key)); });
-  flags.value("--allowed-origins", "JSON", "The web origins that may call the server, as a list",
-              [&](Text list) { server.allowed_origins = read_strings(list); });
-  flags.value("--per-request-spec-decode-metrics", "none|summary|detailed",
-              "What each reply says about its speculation (summary)", [&](Text name) {
-                server.speculation_detail = read_choice<SpeculationDetail>(
-                    name, {{"none", SpeculationDetail::kNone},
-                           {"summary", SpeculationDetail::kSummary},
-                           {"detailed", SpeculationDetail::kDetailed}});
-              });
-  flags.toggle("--enable-prompt-tokens-details,!--no-enable-prompt-tokens-details",
-               "Report cached tokens in usage (on by default)", server.report_cached_tokens);
-  flags.value("--log-interval", "SECONDS", "Between lines of statistics; 0 for none (10)",
-              [&](Text s) { server.log_seconds = read_number(s, 0, kDay); });
-  flags.value("--keep-alive-interval", "SECONDS", "The longest silence in a stream (10)",
-              [&](Text s) { server.keep_alive_seconds = read_number(s, 0.001, kDay); });
-  flags.value("--seed", "N", "Ignored: each request gives its own", [&](Text) {
-    line.verdicts.note("", "--seed", "ignored: a request's own seed fixes its answer");
-  });
-
-  ServerLimits& limits = server.limits;
-  flags.value("--max-body-size", "BYTES", "A larger request gets 413 (16M)",
-              [&](Text n) { limits.max_body_bytes = read_count(n); });
-  flags.value("--max-queued-seqs", "N",
-              "A request past this many unfinished sequences gets 503 (1024)",
-              [&](Text n) { limits.max_queued_sequences = read_count(n); });
-  flags.value("--idle-timeout", "SECONDS",
-              "Drop a client that sends or reads nothing for so long (60)",
-              [&](Text s) { limits.idle_seconds = read_number(s, 0.001, kDay); });
-  flags.value("--shutdown-timeout", "SECONDS", "Left to running requests after SIGTERM (30)",
-              [&](Text s) { limits.drain_seconds = read_number(s, 0, kDay); });
 }
 
 BenchParts read_parts(Text list) {
@@ -184,9 +156,7 @@ constexpr CommandEntry kCommands[] = {
     {Command::kServe, "serve", "Run the OpenAI-compatible server, with vLLM's flags",
      "  outrider serve Qwen/Qwen3-4B --drafter z-lab/Qwen3-4B-DFlash-b16 --port 8000\n"
      "  outrider serve Qwen/Qwen3.5-4B --speculative-config '{\"method\": \"mtp\"}'",
-     [](const FlagGroup& flags, CommandLine& line) {
-       declare_server(flags.under("Server"), line);
-     }},
+     [](const FlagGroup& flags, CommandLine& line) { declare_server_flags(flags, line); }},
     {Command::kCheck, "check", "Say whether a model, a drafter and the flags fit together",
      "  outrider check Qwen/Qwen3-4B --drafter z-lab/Qwen3-4B-DFlash-b16\n"
      "  outrider check ./model --drafter ./drafter --probe\n"
@@ -194,7 +164,7 @@ constexpr CommandEntry kCommands[] = {
      [](const FlagGroup& flags, CommandLine& line) {
        declare_json(flags, line);
        declare_probe(flags.under("Probing"), line);
-       declare_server(flags.under("Server"), line);
+       declare_server_flags(flags, line);
      }},
     {Command::kBench, "bench", "Measure plain against speculative speed, or rank several drafters",
      "  outrider bench HuggingFaceTB/SmolLM2-1.7B-Instruct \\\n"
@@ -209,14 +179,6 @@ constexpr CommandEntry kCommands[] = {
      "int4.html",
      declare_compare},
 };
-
-void finish_server(CommandLine& line) {
-  ServerOptions& server = line.server;
-  server.model_root = line.deployment.model.name;
-  if (server.model_names.empty()) server.model_names = {server.model_root};
-  const char* key = std::getenv("VLLM_API_KEY");
-  if (server.api_keys.empty() && key != nullptr && *key != '\0') server.api_keys = {key};
-}
 
 void report_conflicts(CommandLine& line) {
   const auto forbid = [&](bool conflict, const char* flag, const char* message, const char* fix) {
@@ -257,6 +219,7 @@ CommandLine parse_command_line(std::span<const std::string> arguments) {
     flags.positional("MODEL", "A folder or a Hugging Face name",
                      [&](Text name) { line.deployment.model.name = name; });
     entry.declare(flags, line);
+    declare_log_level(flags, line);
     engine_flags.declare(flags);
   }
 
@@ -265,7 +228,7 @@ CommandLine parse_command_line(std::span<const std::string> arguments) {
   if (parsed.complete) {
     engine_flags.finish();
     if (line.command == Command::kCompare) settle_other_model(line);
-    finish_server(line);
+    settle_server_flags(line);
     report_conflicts(line);
   }
   return line;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/log.h"
 #include "checkpoint/findings.h"
 #include "cli/deployment.h"
 #include "request/served_model.h"
@@ -78,12 +79,16 @@ struct CommandLine {
   std::string help;  // if not empty, printing it is all that was asked for
 
   Command command = Command::kCheck;
+  log::Level log_level = log::Level::kInfo;
   bool json = false;
   bool probe = false;  // check --probe
   bool headless = false;
   std::string input;   // --input: a file of requests, "-" or empty
   std::string report;  // --report: a page to write, or empty
   DeploymentOptions deployment;
+  // --tokenizer and --tokenizer-revision: where the tokenizer and the chat template are read.
+  // Unset: with the model.
+  std::optional<CheckpointSource> tokenizer;
   ServingOptions serving;
   ServerOptions server;
   RequestFlags request;

@@ -94,6 +94,12 @@ void EngineFlags::declare_model(const FlagGroup& flags) {
               [&](Text name) { model_flag_ = name; });
   flags.value("--revision", "NAME", "A branch, tag or commit of a Hugging Face model",
               [&](Text name) { options.model.revision = name; });
+  flags.value("--download-dir", "DIR", "The cache of Hugging Face files, in place of the usual one",
+              [&](Text path) { options.model.download_folder = read_name(path); });
+  flags.value("--hf-token", "TOKEN",
+              "For gated models. By default: HF_TOKEN or the saved login, which other users of "
+              "the machine cannot see",
+              [&](Text token) { options.model.token = token; });
   flags.value("--dtype", "auto|bfloat16|float32", "The precision of activations and the cache",
               [&](Text name) { options.precision = read_precision(name); });
   flags.value("--quantization", "int8|int4",
@@ -165,11 +171,23 @@ void EngineFlags::declare_capacity(const FlagGroup& flags) {
 
 void EngineFlags::declare_text(const FlagGroup& flags) {
   ServingOptions& serving = line_.serving;
+  flags.value("--tokenizer", "NAME",
+              "A folder or a Hugging Face name to read the tokenizer and the chat template from",
+              [&](Text name) { tokenizer_name_ = read_name(name); });
+  flags.value("--tokenizer-revision", "NAME", "Its branch, tag or commit",
+              [&](Text name) { tokenizer_revision_ = name; });
   flags.value("--tokenizer-mode", "auto|hf|mistral",
               "Whether to read tokenizer.json or tekken.json",
               [&](Text name) { serving.text.tokenizer_mode = tokenizer_mode_named(name); });
   flags.value("--chat-template", "FILE", "A Jinja template, or its text, in place of the model's",
               [&](Text source) { serving.text.chat_template = source; });
+  flags.value("--chat-template-content-format", "auto|string|openai",
+              "Whether the template is given a message's content as a string or as a list of parts",
+              [&](Text name) {
+                using enum ContentStyle;
+                serving.text.content_style = read_choice<ContentStyle>(
+                    name, {{"auto", kAuto}, {"string", kString}, {"openai", kOpenAi}});
+              });
   flags.value("--default-chat-template-kwargs", "JSON", "Variables for the chat template",
               [&](Text json) { merge_json_object(serving.text.default_template_kwargs, json); });
   flags.value("--generation-config", "auto|vllm|DIR",
@@ -219,6 +237,17 @@ void EngineFlags::settle_model_name() {
   }
 }
 
+void EngineFlags::settle_tokenizer() {
+  const CheckpointSource& model = line_.deployment.model;
+  const bool names_model = tokenizer_name_.empty() || tokenizer_name_ == model.name;
+  if (names_model && (tokenizer_revision_.empty() || tokenizer_revision_ == model.revision)) return;
+  line_.tokenizer = CheckpointSource{.name = names_model ? model.name : tokenizer_name_,
+                                     .revision = tokenizer_revision_,
+                                     .config_only = true,
+                                     .download_folder = model.download_folder,
+                                     .token = model.token};
+}
+
 void EngineFlags::settle_contenders() {
   DrafterConfigs configs = split_by_drafter(configs_);
   if (configs.own.size() < 2) configs = {.shared = speculation_.config};
@@ -239,6 +268,7 @@ void EngineFlags::settle_contenders() {
 
 void EngineFlags::finish() {
   settle_model_name();
+  settle_tokenizer();
   settle_rank_flags(line_);
   if (line_.command == Command::kBench) settle_contenders();
   if (line_.command == Command::kCompare && drafters_.size() > 1) {

@@ -26,10 +26,13 @@ class EngineFlags {
   void declare_text(const FlagGroup& flags);
   void read_load_format(const std::string& format);
   void settle_model_name();
+  void settle_tokenizer();
   void settle_contenders();
 
   CommandLine& line_;
   std::string model_flag_;
+  std::string tokenizer_name_;
+  std::string tokenizer_revision_;
   bool has_dummy_format_ = false;
   bool always_on_ = true;  // the target of vLLM's switches for what needs no switch here
   SpeculationFlags speculation_;

@@ -182,7 +182,9 @@ DrafterRequest read_drafter(Keys& keys, const Choice& choice, const CheckpointSo
       .source = {.name = names_target ? target.name : choice.model,
                  .revision = revision.empty() && names_target ? target.revision : revision,
                  .subfolder = keys.text("subfolder"),
-                 .config_only = target.config_only},
+                 .config_only = target.config_only,
+                 .download_folder = target.download_folder,
+                 .token = target.token},
       .method = choice.method,
       .parallel_drafting = keys.peek_switch("parallel_drafting")};
 

@@ -55,7 +55,6 @@ constexpr auto kIgnored = std::to_array<ForeignFlag>({
     {"--trust-remote-code", Takes::kNothing, "code in a checkpoint is never run"},
     {"--kv-cache-dtype", Takes::kValue,
      "the cache holds bfloat16, or float32 under --dtype float32"},
-    {"--enable-expert-parallel", Takes::kNothing, kOwnRanks},
     {"--disable-custom-all-reduce", Takes::kNothing, kOwnRanks},
     {"--distributed-executor-backend", Takes::kValue, kOwnRanks},
     {"--attention-backend", Takes::kValue, kOwnKernels},
@@ -82,9 +81,6 @@ constexpr auto kIgnored = std::to_array<ForeignFlag>({
 constexpr auto kRefused = std::to_array<ForeignFlag>({
     {"--kv-transfer-config", Takes::kValue, "remove it: one server does both prefill and decoding"},
     {"--enable-lora", Takes::kNothing, "merge the adapter into the checkpoint, and serve that"},
-    {"--download-dir", Takes::kValue, "set the variable HF_HUB_CACHE instead"},
-    {"--hf-token", Takes::kEither, "set the variable HF_TOKEN instead"},
-    {"--tokenizer", Takes::kValue, "put the tokenizer's files in the model's folder"},
     {"--config", Takes::kValue, "give the file's settings as flags"},
     {"--speculative-model", Takes::kValue, "use --drafter NAME; vLLM has removed this flag too"},
     {"--num-speculative-tokens", Takes::kValue,
@@ -92,7 +88,6 @@ constexpr auto kRefused = std::to_array<ForeignFlag>({
 });
 
 constexpr auto kRefusedAboveOne = std::to_array<ForeignFlag>({
-    {"--data-parallel-size", Takes::kValue, "run one server per replica, behind a load balancer"},
     {"--pipeline-parallel-size", Takes::kValue, "remove it: layers are not split over processes"},
 });
 
@@ -213,6 +208,9 @@ class Translator {
       if (flag.value == "1") return;
       verdicts_.error("", flag.typed, fmt::format("only 1 is supported, found {}", *flag.value),
                       std::string(size->remark));
+    } else if (flag.name == "--hf-token") {
+      read_value(flag, Takes::kEither);  // alone, it asks for the saved login, as is the default
+      if (flag.value && !flag.value->empty()) result_.push_back(flag.name + "=" + *flag.value);
     } else if (!flag.key.empty()) {
       read_value(flag, Takes::kValue);
       result_.push_back(flag.name + "=" + nest(flag));
