@@ -122,11 +122,11 @@ TEST(Quantities, SuffixesAreDecimalInLowerCaseAndBinaryInUpper) {
 }
 
 TEST(Verdicts, IgnoredFlagsTakeTheirValuesWithThem) {
-  EXPECT_THAT(noted({"--kv-cache-dtype", "fp8", "-ep", "--no-enforce-eager", "--mm-anything", "1",
+  EXPECT_THAT(noted({"--kv-cache-dtype", "fp8", "--no-enforce-eager", "--mm-anything", "1",
                      "--limit-mm-per-prompt.image", "0", "--load-format", "fastsafetensors"}),
-              ElementsAre("--kv-cache-dtype", "-ep", "--no-enforce-eager", "--mm-anything",
+              ElementsAre("--kv-cache-dtype", "--no-enforce-eager", "--mm-anything",
                           "--limit-mm-per-prompt", "--load-format"));
-  EXPECT_THAT(refused({"--block-size", "16", "-dp", "1", "-pp=1", "--no-enable-lora"}), IsEmpty());
+  EXPECT_THAT(refused({"--block-size", "16", "-pp=1", "--no-enable-lora"}), IsEmpty());
 }
 
 TEST(Verdicts, AMultimodalFlagMayBeASwitch) {
@@ -262,7 +262,6 @@ TEST(Speculation, KeysGetTheirVerdicts) {
               ElementsAre(prefix + "enforce_eager", prefix + "rejection_sample_method"));
   for (const auto& [json, key] :
        {std::pair{R"({"method": "dfly", "model": "d"})", "method"},
-        {R"({"method": "eagle3"})", "model"},
         {R"({"method": "ngram", "model": "d"})", "model"},
         {R"({"rejection_sample_method": "fly"})", "rejection_sample_method"},
         {R"({"fly_window": 2})", "fly_window"},

@@ -202,8 +202,7 @@ DrafterRequest read_drafter(Keys& keys, const Choice& choice, const CheckpointSo
                             "files decide",
                             fmt::join(methods, ", ")));
   } else if (!has_files) {
-    keys.refuse("model", fmt::format("the method {} needs a drafter", choice.method),
-                "name its folder or Hugging Face repository");
+    return {.method = choice.method};  // MODEL itself may turn out to be the drafter
   }
   return request;
 }
@@ -268,10 +267,12 @@ void apply_speculation_flags(const SpeculationFlags& flags, DeploymentOptions& o
   }
 
   options.drafter.overrides = flags.overrides;
-  if (flags.overrides.taps && options.drafter.kind != DrafterRequest::Kind::kFiles) {
+  const DrafterRequest::Kind kind = options.drafter.kind;
+  if (flags.overrides.taps &&
+      (kind == DrafterRequest::Kind::kNone || kind == DrafterRequest::Kind::kMtp)) {
     verdicts.error("", "--drafter-taps", "there is no drafter that reads taps",
                    "name one with --drafter, or remove this flag");
-  } else if (options.drafter.kind == DrafterRequest::Kind::kNone) {
+  } else if (kind == DrafterRequest::Kind::kNone) {
     refuse_unused_overrides(ReadingChoices(flags.overrides), verdicts);
   }
 }
