@@ -33,7 +33,7 @@ class CallWriter {
     close_value();
     if (!is_open_) return;
     types_ = ValueTypes::of_argument(parameters_, key);
-    streams_ = types_->only_string() || (types_->none() && format_ != ToolFormat::kMuse);
+    streams_ = types_->is_always_string(format_);
     at_start_ = true;
     out_.arguments(std::exchange(has_arguments_, true) ? ", \"" : "\"");
     out_.arguments(json_escaped(key) + (streams_ ? "\": \"" : "\": "));
@@ -51,19 +51,23 @@ class CallWriter {
 
   void close_value() {
     if (!types_) return;
-    if (streams_) {
-      out_.arguments("\"");
-    } else {
-      out_.arguments(format_ == ToolFormat::kMuse ? json_or_string(held_)
-                                                  : types_->typed(unpadded()));
-    }
+    out_.arguments(streams_ ? "\"" : types_->typed(format_, unpadded()));
     held_.clear();
     types_.reset();
   }
 
   void close() {
     close_value();
-    if (std::exchange(is_open_, false)) out_.arguments("}");
+    if (!std::exchange(is_open_, false)) return;
+    out_.arguments("}");
+    out_.close_call();
+  }
+
+  // Leaves the JSON unfinished, so that no client can take half a call for a whole one.
+  void abandon() {
+    held_.clear();
+    types_.reset();
+    is_open_ = false;
   }
 
  private:
@@ -141,9 +145,11 @@ class XmlCallStage : public Stage {
     }
   }
 
-  void finish(std::string_view fragment) override {
+  void finish(std::string_view fragment, OutputEnd end) override {
     // Muse's calls have messages of their own, where the start of a tag can be nothing else.
     if (place_ == Place::kText && !is_muse_) out_.content(fragment);
+    if (end == OutputEnd::kCutOff || place_ == Place::kKey || place_ == Place::kValue)
+      call_.abandon();
     leave_call(Place::kText);
   }
 
@@ -252,8 +258,13 @@ class GlmCallStage : public Stage {
     }
   }
 
-  void finish(std::string_view fragment) override {
+  void finish(std::string_view fragment, OutputEnd end) override {
     if (place_ == Place::kText) out_.content(fragment);
+    const bool lacks_value = place_ == Place::kKey || (place_ == Place::kCall && !name_.empty());
+    if (end == OutputEnd::kCutOff || place_ == Place::kValue || lacks_value) {
+      call_.abandon();
+      name_.clear();
+    }
     move_to(Place::kText);
   }
 

@@ -5,15 +5,21 @@
 #include <charconv>
 #include <cmath>
 #include <optional>
+#include <vector>
 
 #include "base/error.h"
 #include "parsers/blanks.h"
 #include "parsers/json_text.h"
+#include "parsers/literal.h"
+#include "text/bpe/pattern.h"
+#include "text/utf8.h"
 
 namespace outrider {
 namespace {
 
-constexpr int kMaxSchemaVisits = 512;  // references may form a cycle
+constexpr std::size_t kMaxBranches = 1024;
+constexpr std::size_t kMaxKeyPatterns = 16;
+constexpr std::size_t kMaxKeyPatternBytes = 512;
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);
@@ -35,11 +41,15 @@ std::optional<std::string> as_integer(std::string_view text) {
 std::optional<std::string> as_number(std::string_view text) {
   if (auto integer = as_integer(text)) return integer;
   if (text.starts_with('+')) text.remove_prefix(1);
+  const std::size_t point = text.find('.');
+  if (point != text.npos && text.find_first_not_of('0', point + 1) == text.npos) {
+    if (auto integer = as_integer(text.substr(0, point))) return integer;
+  }
   double number = 0;
   const char* end = text.data() + text.size();
   const auto result = std::from_chars(text.data(), end, number);
   if (result.ec != std::errc() || result.ptr != end || !std::isfinite(number)) return std::nullopt;
-  return number == 0 ? "0" : fmt::format("{}", number);
+  return Literal::read(text).is_whole() ? std::string(text) : fmt::format("{}", number);
 }
 
 ValueTypes::Type type_of(const Json& value) {
@@ -47,7 +57,8 @@ ValueTypes::Type type_of(const Json& value) {
   if (value.is_number_integer()) return ValueTypes::kInteger;
   if (value.is_number()) return ValueTypes::kNumber;
   if (value.is_boolean()) return ValueTypes::kBoolean;
-  return value.is_string() ? ValueTypes::kString : ValueTypes::kStructure;
+  if (value.is_structured()) return value.is_array() ? ValueTypes::kArray : ValueTypes::kObject;
+  return value.is_string() ? ValueTypes::kString : ValueTypes::kNumber;
 }
 
 // Undoes the %XX escapes of a URI's fragment.
@@ -64,6 +75,66 @@ std::string percent_decoded(std::string_view text) {
   return decoded;
 }
 
+// `schema`, and every schema that it refers to or combines, each once.
+std::vector<const Json*> branches_of(const Json& root, const Json& schema) {
+  std::vector<const Json*> branches{&schema};
+  const auto add = [&](const Json* branch) {
+    if (branch && branches.size() < kMaxBranches && std::ranges::count(branches, branch) == 0) {
+      branches.push_back(branch);
+    }
+  };
+  for (std::size_t next = 0; next < branches.size();) {
+    const Json& branch = *branches[next++];
+    for (const std::string_view keyword : {"anyOf", "oneOf", "allOf"}) {
+      if (const Json* list = member(branch, keyword)) {
+        for (const Json& item : *list) add(&item);
+      }
+    }
+    for (const std::string_view keyword : {"then", "else"}) add(member(branch, keyword));
+    if (const Json* pointer = member(branch, "$ref"); pointer && pointer->is_string()) {
+      add(resolve_reference(root, text_of(*pointer)));
+    }
+  }
+  return branches;
+}
+
+// A pattern that is invalid, long or slow finds nothing.
+bool finds(const std::string& pattern, std::string_view key) {
+  if (pattern.size() > kMaxKeyPatternBytes || key.size() > kMaxKeyPatternBytes) return false;
+  try {
+    bool found = pattern.empty();
+    bpe::Pattern("(*LIMIT_MATCH=2000)(?:" + pattern + ")", bpe::Pattern::Gaps::kDrop)
+        .split(utf8::repaired(key), [&](std::string_view /*match*/) { found = true; });
+    return found;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// What the branches of an object's schema say of `key`: by name, else by pattern, else in general.
+std::vector<const Json*> schemas_of(std::string_view key,
+                                    const std::vector<const Json*>& branches) {
+  std::vector<const Json*> named;
+  std::vector<const Json*> matched;
+  std::vector<const Json*> additional;
+  for (const Json* branch : branches) {
+    const Json* properties = member(*branch, "properties");
+    if (const Json* schema = properties ? member(*properties, key) : nullptr)
+      named.push_back(schema);
+  }
+  if (!named.empty()) return named;
+  std::size_t tried = 0;
+  for (const Json* branch : branches) {
+    if (const Json* schema = member(*branch, "additionalProperties")) additional.push_back(schema);
+    const Json* patterns = member(*branch, "patternProperties");
+    if (!patterns || !patterns->is_object()) continue;
+    for (const auto& [pattern, schema] : patterns->get_ref<const Json::object_t&>()) {
+      if (++tried <= kMaxKeyPatterns && finds(pattern, key)) matched.push_back(&schema);
+    }
+  }
+  return matched.empty() ? additional : matched;
+}
+
 }  // namespace
 
 const Json* resolve_reference(const Json& root, std::string_view pointer) {
@@ -75,80 +146,71 @@ const Json* resolve_reference(const Json& root, std::string_view pointer) {
   }
 }
 
-ValueTypes::ValueTypes(const Json& root, const Json& schema) {
-  int visits_left = kMaxSchemaVisits;
-  collect(root, schema, visits_left);
-}
-
 ValueTypes ValueTypes::of_argument(const Json* parameters, std::string_view key) {
-  const Json* object = parameters;
-  if (const Json* pointer = object ? member(*object, "$ref") : nullptr;
-      pointer && pointer->is_string()) {
-    object = resolve_reference(*parameters, text_of(*pointer));
+  ValueTypes types;
+  if (!parameters) return types;
+  std::size_t branches = 0;
+  for (const Json* schema : schemas_of(key, branches_of(*parameters, *parameters))) {
+    if (branches < kMaxBranches) branches += types.collect(*parameters, *schema);
   }
-  const Json* properties = object ? member(*object, "properties") : nullptr;
-  const Json* schema = properties ? member(*properties, key) : nullptr;
-  return schema ? ValueTypes(*parameters, *schema) : ValueTypes();
+  return types;
 }
 
-void ValueTypes::collect(const Json& root, const Json& schema, int& visits_left) {
-  if (--visits_left < 0) return;
-  if (const Json* type = member(schema, "type")) {
-    for (const Json& name : *type) add_named(name);  // a lone value iterates over itself
-  }
-  if (const Json* values = member(schema, "enum")) {
-    for (const Json& value : *values) types_.set(type_of(value));
-  }
-  if (schema.contains("const")) types_.set(type_of(schema.at("const")));
-  if (types_.none() && (schema.contains("properties") || schema.contains("items"))) {
-    types_.set(kStructure);
-  }
-  for (const std::string_view keyword : {"anyOf", "oneOf", "allOf"}) {
-    if (const Json* branches = member(schema, keyword)) {
-      for (const Json& branch : *branches) collect(root, branch, visits_left);
+std::size_t ValueTypes::collect(const Json& root, const Json& schema) {
+  const std::vector<const Json*> branches = branches_of(root, schema);
+  for (const Json* branch : branches) {
+    const Json* type = member(*branch, "type");
+    if (type) {
+      for (const Json& name : *type) add_named(name);  // a lone value iterates over itself
+    }
+    if (const Json* values = member(*branch, "enum")) {
+      for (const Json& value : *values) types_.set(type_of(value));
+    }
+    if (branch->contains("const")) types_.set(type_of(branch->at("const")));
+    if (!type && branch->contains("properties")) types_.set(kObject);
+    if (!type && branch->contains("items")) types_.set(kArray);
+    if (const Json* nullable = member(*branch, "nullable"); nullable && *nullable == true) {
+      types_.set(kNull);
     }
   }
-  if (const Json* pointer = member(schema, "$ref"); pointer && pointer->is_string()) {
-    if (const Json* target = resolve_reference(root, text_of(*pointer))) {
-      collect(root, *target, visits_left);
-    }
-  }
+  return branches.size();
 }
 
 void ValueTypes::add_named(const Json& name) {
   if (!name.is_string()) return;
   // Prefixes, so that int32, float64 and List[str] count too.
   static constexpr std::pair<std::string_view, Type> kPrefixes[] = {
-      {"null", kNull},          {"none", kNull},     {"int", kInteger},      {"uint", kInteger},
-      {"long", kInteger},       {"short", kInteger}, {"unsigned", kInteger}, {"num", kNumber},
-      {"float", kNumber},       {"double", kNumber}, {"bool", kBoolean},     {"obj", kStructure},
-      {"dict", kStructure},     {"arr", kStructure}, {"list", kStructure},   {"tuple", kStructure},
-      {"sequence", kStructure}, {"str", kString},    {"text", kString},      {"char", kString},
-      {"varchar", kString},     {"enum", kString}};
+      {"null", kNull},      {"none", kNull},     {"int", kInteger},      {"uint", kInteger},
+      {"long", kInteger},   {"short", kInteger}, {"unsigned", kInteger}, {"num", kNumber},
+      {"float", kNumber},   {"double", kNumber}, {"bool", kBoolean},     {"obj", kObject},
+      {"dict", kObject},    {"arr", kArray},     {"list", kArray},       {"tuple", kArray},
+      {"sequence", kArray}, {"str", kString},    {"text", kString},      {"char", kString},
+      {"varchar", kString}, {"enum", kString}};
   const std::string lower = lower_case(text_of(name));
   for (const auto& [prefix, type] : kPrefixes) {
     if (lower.starts_with(prefix)) types_.set(type);
   }
 }
 
-std::string ValueTypes::typed(std::string_view value) const {
+bool ValueTypes::is_always_string(ToolFormat format) const {
+  return none() ? format != ToolFormat::kMuse : has(kString) && types_.count() == 1;
+}
+
+std::string ValueTypes::typed(ToolFormat format, std::string_view value) const {
+  if (is_always_string(format)) return as_string(value);
   const std::string word = lower_case(without_outer_blanks(value));
-  if (has(kNull) && word == "null") return word;
+  if (has(kNull) && (word == "null" || (word == "none" && !has(kString)))) return "null";
   if (const auto integer = as_integer(word); has(kInteger) && integer) return *integer;
   if (const auto number = as_number(word); has(kNumber) && number) return *number;
   if (has(kBoolean) && (word == "true" || word == "1")) return "true";
   if (has(kBoolean) && (word == "false" || word == "0")) return "false";
-  if (has(kStructure)) {
-    const std::optional<Json> parsed = try_parse_json(value);
-    if (parsed && parsed->is_structured()) return spaced_json(*parsed);
-  }
-  return has(kString) || none() ? as_string(value) : json_or_string(value);
-}
 
-std::string json_or_string(std::string_view value) {
-  const std::optional<Json> parsed = try_parse_json(value);
-  if (!parsed) return as_string(value);
-  return as_integer(without_outer_blanks(value)).value_or(spaced_json(*parsed));
+  Literal literal = Literal::read(value);
+  // What may well be text is something else only if it is strict JSON.
+  const bool may_be_text = has(kString) || none();
+  if (!literal.is_whole() || (may_be_text && !Json::accept(value))) return as_string(value);
+  const bool fits = (has(kArray) && literal.is_array()) || (has(kObject) && literal.is_object());
+  return fits || !has(kString) ? std::move(literal.json) : as_string(value);
 }
 
 }  // namespace outrider

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/json_fwd.h"
+#include "parsers/format.h"
 
 // XML-like formats write each argument bare, and leave its type to the tool's schema.
 
@@ -16,29 +17,33 @@ const Json* resolve_reference(const Json& root, std::string_view pointer);
 
 class ValueTypes {
  public:
-  enum Type : std::uint8_t { kNull, kInteger, kNumber, kBoolean, kStructure, kString, kCount };
+  enum Type : std::uint8_t { kNull, kInteger, kNumber, kBoolean, kArray, kObject, kString, kCount };
 
   // Those that `schema`, a part of `root`, names.
-  ValueTypes(const Json& root, const Json& schema);
-  // Those of the argument `key`. `parameters` may be null.
+  ValueTypes(const Json& root, const Json& schema) { collect(root, schema); }
+  // Those of the argument `key`, in any branch of `parameters`, which may be null.
   static ValueTypes of_argument(const Json* parameters, std::string_view key);
 
   bool none() const { return types_.none(); }
   bool has(Type type) const { return types_.test(type); }
-  bool only_string() const { return has(kString) && types_.count() == 1; }
+  bool is_always_string(ToolFormat format) const;
 
-  // The JSON text of the first of these types that `value` fits.
-  std::string typed(std::string_view value) const;
+  // The JSON text of the first of these types that `value` fits, as JSON or as Python prints it.
+  std::string typed(ToolFormat format, std::string_view value) const;
 
  private:
   ValueTypes() = default;
-  void collect(const Json& root, const Json& schema, int& visits_left);
+  // Returns how many branches it read.
+  std::size_t collect(const Json& root, const Json& schema);
   void add_named(const Json& name);
 
   std::bitset<kCount> types_;
 };
 
-// `value` if it is JSON, else the JSON string that holds it.
-std::string json_or_string(std::string_view value);
+// The JSON text that the parser makes of the argument `key`, whose whole value is `text`.
+inline std::string bare_argument_json(ToolFormat format, const Json* parameters,
+                                      std::string_view key, std::string_view text) {
+  return ValueTypes::of_argument(parameters, key).typed(format, text);
+}
 
 }  // namespace outrider

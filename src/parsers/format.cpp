@@ -18,6 +18,7 @@ struct Named {
 // A format's first name is its usual one.
 constexpr auto kReasoningNames = std::to_array<Named<ReasoningFormat>>({
     {"deepseek_r1", ReasoningFormat::kDeepSeekR1},
+    {"deepseek_v3", ReasoningFormat::kDeepSeekV3},
     {"glm45", ReasoningFormat::kGlm},
     {"glm47", ReasoningFormat::kGlm},
     {"mistral", ReasoningFormat::kMistral},
@@ -84,6 +85,23 @@ ToolFormat tool_format_named(std::string_view name) {
 std::string_view name_of(ReasoningFormat format) { return name_in(kReasoningNames, format); }
 std::string_view name_of(ToolFormat format) { return name_in(kToolNames, format); }
 
+CallSpelling call_spelling(ToolFormat format) {
+  switch (format) {
+    case ToolFormat::kHermes:
+      return {"<tool_call>\n{\"name\": \"", R"(", "arguments": )", "}\n</tool_call>"};
+    case ToolFormat::kQwenXml:
+      return {"<tool_call>\n<function=", ">\n", "</function>\n</tool_call>", "<parameter=", ">\n",
+              "\n</parameter>\n"};
+    case ToolFormat::kGlm:
+      return {"<tool_call>", "", "</tool_call>", "<arg_key>", "</arg_key><arg_value>",
+              "</arg_value>"};
+    case ToolFormat::kMistral:
+      return {"[TOOL_CALLS]", "[ARGS]", ""};
+    default:
+      return {};
+  }
+}
+
 // One architecture is tuned to many formats, so the template has the last word.
 OutputFormat default_output_format(std::string_view family, std::string_view chat_template) {
   OutputFormat format = format_of_family(family);
@@ -92,7 +110,7 @@ OutputFormat default_output_format(std::string_view family, std::string_view cha
 
   if (shows("<atem:invoke")) return {ReasoningFormat::kMuse, ToolFormat::kMuse};
   if (shows("[TOOL_CALLS]")) return {ReasoningFormat::kMistral, ToolFormat::kMistral};
-  if (shows("<｜Assistant｜>") && shows("</think>")) return {ReasoningFormat::kDeepSeekR1};
+  if (shows("<｜Assistant｜>") && shows("</think>")) format = {ReasoningFormat::kDeepSeekV3};
 
   if (shows("<arg_key>")) {
     format.tools = ToolFormat::kGlm;
@@ -102,9 +120,10 @@ OutputFormat default_output_format(std::string_view family, std::string_view cha
     format.tools = ToolFormat::kHermes;
   } else if (shows("<|start_header_id|>") && shows("parameters")) {
     format.tools = ToolFormat::kLlamaJson;
+  } else if (format.tools == ToolFormat::kNone && !shows("tools")) {
+    format.tools = ToolFormat::kLlamaJson;  // the prompt will ask for plain JSON
   }
 
-  // Think tags start in reasoning, which would swallow the answer of a model that never thinks.
   const bool has_think_tags = format.reasoning == ReasoningFormat::kQwen3 ||
                               format.reasoning == ReasoningFormat::kStep ||
                               format.reasoning == ReasoningFormat::kGlm;

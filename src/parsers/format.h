@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "text/call_spelling.h"
+
 namespace outrider {
 
 enum class ReasoningFormat : std::uint8_t {
@@ -10,7 +12,8 @@ enum class ReasoningFormat : std::uint8_t {
   kQwen3,
   kStep,
   kGlm,
-  kDeepSeekR1,
+  kDeepSeekR1,  // starts in reasoning unless the prompt closed it
+  kDeepSeekV3,  // the same tags, but the model may answer at once
   kMistral,
   kMuse
 };
@@ -40,6 +43,9 @@ ToolFormat tool_format_named(std::string_view name);
 
 std::string_view name_of(ReasoningFormat format);
 std::string_view name_of(ToolFormat format);
+
+// How to show a call to a model whose template cannot, so that `format` reads what it writes.
+CallSpelling call_spelling(ToolFormat format);
 
 // The format that a model was trained to write. `family` is its config's model_type, and
 // `chat_template` its template's source; either may be empty.

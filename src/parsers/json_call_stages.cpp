@@ -5,30 +5,38 @@
 
 #include "parsers/blanks.h"
 #include "parsers/json_text.h"
+#include "parsers/literal.h"
 #include "parsers/stage.h"
 
 namespace outrider {
 namespace {
 
+struct Call {
+  std::string name;
+  std::string arguments;
+  bool is_whole = true;
+};
+
+bool is_unfinished(std::string_view text) {
+  return Literal::read(text).state == Literal::State::kUnfinished;
+}
+
 // From {"name": NAME, "arguments": {...}}, where "parameters" is as good as "arguments".
-std::optional<ToolCall> whole_call(std::string_view text, bool needs_arguments) {
-  const std::optional<Json> call = try_parse_json(text);
-  const Json* name = call ? member(*call, "name") : nullptr;
-  if (!name || !name->is_string() || text_of(*name).empty()) return std::nullopt;
-  const Json* arguments = member(*call, "arguments");
-  if (!arguments) arguments = member(*call, "parameters");
-  if (!arguments) {
-    return needs_arguments ? std::nullopt : std::optional(ToolCall{text_of(*name), "{}"});
-  }
-  if (arguments->is_object()) return ToolCall{text_of(*name), spaced_json(*arguments)};
+std::optional<Call> whole_call(std::string_view text, bool needs_arguments) {
+  const Literal call = Literal::read(text);
+  const Literal::Member* name = call.is_object() ? call.find("name") : nullptr;
+  if (!name || !name->text || name->text->empty()) return std::nullopt;
+  const Literal::Member* arguments = call.find("arguments");
+  if (!arguments) arguments = call.find("parameters");
+  if (!arguments) return needs_arguments ? std::nullopt : std::optional(Call{*name->text, "{}"});
   // Some models quote the arguments, as the API does.
-  const auto unquoted = arguments->is_string() ? try_parse_json(text_of(*arguments)) : std::nullopt;
-  if (!unquoted || !unquoted->is_object()) return std::nullopt;
-  return ToolCall{text_of(*name), spaced_json(*unquoted)};
+  Literal object = Literal::read(arguments->text.value_or(arguments->json));
+  if (!object.is_object()) return std::nullopt;
+  return Call{*name->text, std::move(object.json)};
 }
 
 // From the start of the same, if it got as far as the arguments.
-std::optional<ToolCall> unfinished_call(std::string_view text) {
+std::optional<Call> unfinished_call(std::string_view text, OutputEnd end) {
   for (const std::string_view expected : {"{", "\"name\"", ":", "\""}) {
     if (!skip_past(text, expected)) return std::nullopt;
   }
@@ -39,12 +47,17 @@ std::optional<ToolCall> unfinished_call(std::string_view text) {
       (skip_past(text, "\"arguments\"") || skip_past(text, "\"parameters\"")) &&
       skip_past(text, ":");
   if (!reaches_arguments) return std::nullopt;
-  return ToolCall{std::string(name), std::string(without_first_blanks(text))};
+  // A model that ended here by itself only forgot the last brace.
+  if (Literal object = Literal::read(text); object.is_object() && end == OutputEnd::kByModel) {
+    return Call{std::string(name), std::move(object.json)};
+  }
+  return Call{std::string(name), std::string(without_first_blanks(text)), false};
 }
 
-void write_call(const ToolCall& call, PieceWriter& out) {
+void write_call(const Call& call, PieceWriter& out) {
   out.open_call(call.name);
   out.arguments(call.arguments);
+  if (call.is_whole) out.close_call();
 }
 
 // <tool_call>{"name": NAME, "arguments": {...}}</tool_call>. A block waits for its end, since bad
@@ -61,7 +74,7 @@ class HermesCallStage : public Stage {
 
   void marker(Mark mark, std::string_view literal) override {
     const bool is_tag = mark == Mark::kBlockOpen || mark == Mark::kBlockClose;
-    if (in_block_ && (!is_tag || (nesting_.in_string() && is_unfinished_json(json_)))) {
+    if (in_block_ && (!is_tag || (nesting_.in_string() && is_unfinished(json_)))) {
       return text(literal);
     }
     if (in_block_) {
@@ -72,9 +85,9 @@ class HermesCallStage : public Stage {
     opener_ = literal;
   }
 
-  void finish(std::string_view fragment) override {
-    if (in_block_ && is_unfinished_json(json_) && !json_.ends_with("</tool_call>")) {
-      if (const auto call = unfinished_call(json_)) write_call(*call, out_);
+  void finish(std::string_view fragment, OutputEnd end) override {
+    if (in_block_ && is_unfinished(json_) && !json_.ends_with("</tool_call>")) {
+      if (const auto call = unfinished_call(json_, end)) write_call(*call, out_);
     } else if (!in_block_ || !end_block()) {
       out_.content(fragment);
     }
@@ -84,7 +97,7 @@ class HermesCallStage : public Stage {
  private:
   // Whether the block was a call.
   bool end_block() {
-    const std::optional<ToolCall> call = whole_call(json_, /*needs_arguments=*/false);
+    const std::optional<Call> call = whole_call(json_, /*needs_arguments=*/false);
     if (call) {
       write_call(*call, out_);
     } else {
@@ -125,12 +138,12 @@ class LlamaCallStage : public Stage {
     }
   }
 
-  void finish(std::string_view fragment) override {
+  void finish(std::string_view fragment, OutputEnd end) override {
     text(fragment);
     if (is_content_) return;
-    const std::optional<std::vector<ToolCall>> calls = read_calls();
+    const std::optional<std::vector<Call>> calls = read_calls(end);
     if (!calls) return give_up();
-    for (const ToolCall& call : *calls) write_call(call, out_);
+    for (const Call& call : *calls) write_call(call, out_);
   }
 
  private:
@@ -145,22 +158,21 @@ class LlamaCallStage : public Stage {
     return false;
   }
 
-  std::optional<std::vector<ToolCall>> read_calls() const {
-    std::vector<ToolCall> calls;
+  std::optional<std::vector<Call>> read_calls(OutputEnd end) const {
+    std::vector<Call> calls;
     std::string_view rest = held_;
     JsonNesting nesting;
     for (std::size_t length = 1; length <= rest.size(); ++length) {
       if (!nesting.closes(rest[length - 1])) continue;
-      const std::optional<ToolCall> call =
-          whole_call(rest.substr(0, length), /*needs_arguments=*/true);
+      const std::optional<Call> call = whole_call(rest.substr(0, length), /*needs_arguments=*/true);
       if (!call) return std::nullopt;
       calls.push_back(*call);
       rest.remove_prefix(length);
       skip_past(rest, ";");
       length = 0;
     }
-    if (!is_unfinished_json(rest)) return std::nullopt;
-    if (const auto call = unfinished_call(rest)) calls.push_back(*call);
+    if (!is_unfinished(rest)) return std::nullopt;
+    if (const auto call = unfinished_call(rest, end)) calls.push_back(*call);
     if (calls.empty() && !call_is_certain_) return std::nullopt;
     return calls;
   }
@@ -192,20 +204,15 @@ class MistralCallStage : public Stage {
     }
     if (place_ == Place::kArguments) {
       if (!has_arguments_) text = without_first_blanks(text);
-      std::size_t length = 0;
-      while (length < text.size() && place_ == Place::kArguments) {
-        if (nesting_.closes(text[length++])) place_ = Place::kText;
-      }
-      has_arguments_ = has_arguments_ || length > 0;
-      if (has_name_) out_.arguments(text.substr(0, length));
-      text.remove_prefix(length);
+      has_arguments_ = has_arguments_ || !text.empty();
+      text.remove_prefix(write_arguments(text));
     }
     out_.content(text);
   }
 
   void marker(Mark mark, std::string_view literal) override {
     if (mark == Mark::kBlockOpen) {
-      finish({});
+      finish({}, OutputEnd::kByModel);
       place_ = Place::kName;
     } else if (mark == Mark::kValueOpen && place_ == Place::kName) {
       open_call();
@@ -216,15 +223,30 @@ class MistralCallStage : public Stage {
     }
   }
 
-  void finish(std::string_view fragment) override {
+  void finish(std::string_view fragment, OutputEnd end) override {
     if (place_ != Place::kName) text(fragment);
-    if (place_ == Place::kArguments && has_name_ && !has_arguments_) out_.arguments("{}");
+    if (place_ == Place::kArguments && !has_arguments_ && end == OutputEnd::kByModel) text("{}");
     place_ = Place::kText;
     name_.clear();
   }
 
  private:
   enum class Place : std::uint8_t { kText, kName, kArguments };
+
+  // Returns how much of `text` belongs to them. Raw line breaks in a string are escaped.
+  std::size_t write_arguments(std::string_view text) {
+    std::string json;
+    std::size_t length = 0;
+    for (; length < text.size() && place_ == Place::kArguments; ++length) {
+      const char byte = text[length];
+      const bool is_raw = nesting_.in_string() && static_cast<unsigned char>(byte) < ' ';
+      json += is_raw ? json_escaped({&byte, 1}) : std::string(1, byte);
+      if (nesting_.closes(byte)) place_ = Place::kText;
+    }
+    if (has_name_) out_.arguments(json);
+    if (has_name_ && place_ == Place::kText) out_.close_call();
+    return length;
+  }
 
   void open_call() {
     has_name_ = !is_blank(name_);

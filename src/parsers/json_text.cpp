@@ -60,17 +60,6 @@ std::optional<Json> try_parse_json(std::string_view text) {
   }
 }
 
-bool is_unfinished_json(std::string_view text) {
-  try {
-    const Json whole = Json::parse(text);
-    return false;
-  } catch (const Json::parse_error& error) {
-    return error.byte > text.size();
-  } catch (const Json::exception&) {
-    return false;
-  }
-}
-
 bool JsonNesting::closes(char byte) {
   if (escaped_) {
     escaped_ = false;

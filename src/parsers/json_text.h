@@ -24,9 +24,6 @@ std::string spaced_json(const Json& value);
 // Empty unless `text` is strict JSON within the nesting limit.
 std::optional<Json> try_parse_json(std::string_view text);
 
-// Whether `text` is JSON that only lacks its end.
-bool is_unfinished_json(std::string_view text);
-
 // Follows JSON text byte by byte, far enough to see where strings and brackets close.
 class JsonNesting {
  public:

@@ -124,7 +124,9 @@ Section first_section(const Tokenizer& tokenizer, OutputFormat format,
     searched = position;
   }
   if (last) return last->mark == kThinkOpen ? Section::kReasoning : Section::kContent;
-  return format.reasoning == ReasoningFormat::kMistral ? Section::kContent : Section::kReasoning;
+  if (format.reasoning == ReasoningFormat::kMistral) return Section::kContent;
+  return format.reasoning == ReasoningFormat::kDeepSeekR1 ? Section::kReasoning
+                                                          : Section::kUndecided;
 }
 
 }  // namespace outrider

@@ -57,7 +57,12 @@ inline bool has_messages(OutputFormat format) {
 // The marker with which a call ends reasoning that was left open, if one does.
 std::optional<std::string_view> call_that_ends_reasoning(ReasoningFormat format);
 
-enum class Section : std::uint8_t { kReasoning, kContent, kHeader };
+enum class Section : std::uint8_t {
+  kReasoning,
+  kContent,
+  kHeader,
+  kUndecided,  // reasoning if the first thing that is not blank is kThinkOpen, else content
+};
 
 // Where the output that follows `prompt` starts.
 Section first_section(const Tokenizer& tokenizer, OutputFormat format,

@@ -61,12 +61,13 @@ class MessageStage : public ReasoningStage {
   }
 
   void marker(Mark mark, std::string_view literal) override {
-    if (mark == Mark::kMessageStart || mark == Mark::kMessageEnd) return finish({});
+    if (mark == Mark::kMessageStart || mark == Mark::kMessageEnd)
+      return finish({}, OutputEnd::kByModel);
     if (mark == Mark::kMessageBody) {
       // The model sometimes writes a header straight after a body.
       if (place_ != Place::kHeader && !held_.starts_with(kTo)) return;
       const std::string header = std::exchange(held_, {});
-      finish({});
+      finish({}, OutputEnd::kByModel);
       return open(recipient_in(header));
     }
     if (place_ == Place::kHeader) place_ = Place::kUser;
@@ -75,10 +76,10 @@ class MessageStage : public ReasoningStage {
     write(literal);
   }
 
-  void finish(std::string_view fragment) override {
+  void finish(std::string_view fragment, OutputEnd end) override {
     if (place_ != Place::kHeader) write(held_);
     if (place_ == Place::kTool) {
-      calls_.finish(fragment);
+      calls_.finish(fragment, end);
     } else if (place_ != Place::kHeader) {
       write(fragment);
     }

@@ -14,7 +14,7 @@ class ContentStage : public Stage {
 
   void text(std::string_view text) override { out_.content(text); }
   void marker(Mark mark, std::string_view literal) override { out_.stray(mark, literal); }
-  void finish(std::string_view fragment) override { out_.content(fragment); }
+  void finish(std::string_view fragment, OutputEnd /*end*/) override { out_.content(fragment); }
 
  private:
   PieceWriter& out_;
@@ -76,11 +76,16 @@ struct OutputParser::Stages {
         break;
       } else {
         reasoning->text(text.substr(0, std::exchange(plain, 0)));
-        reasoning->marker(marker->mark, marker->text);
+        take_marker(*marker, marker->text);
         text = rest.substr(marker->text.size());
       }
     }
     reasoning->text(text.substr(0, plain));
+  }
+
+  void take_marker(const Marker& marker, std::string_view literal) {
+    reasoning->marker(marker.mark, literal);
+    out.note_marker(marker.text);
   }
 
   // A marker without a token of its own that `text` starts with, or is the start of.
@@ -123,7 +128,7 @@ std::vector<OutputPiece> OutputParser::feed(Token token, std::string_view text) 
   stages.scan(text.substr(0, text.size() - (stands_apart ? own.size() : 0)));
   if (marker && stands_apart) {
     stages.reasoning->text(std::exchange(stages.held, {}));
-    stages.reasoning->marker(marker->mark, skipped ? "" : own);
+    stages.take_marker(*marker, skipped ? "" : own);
   }
 
   const bool opens_reasoning = marker && marker->mark == Mark::kThinkOpen;
@@ -136,8 +141,8 @@ std::vector<OutputPiece> OutputParser::feed(std::string_view text) {
   return stages_->out.take();
 }
 
-std::vector<OutputPiece> OutputParser::finish() {
-  stages_->reasoning->finish(std::exchange(stages_->held, {}));
+std::vector<OutputPiece> OutputParser::finish(OutputEnd end) {
+  stages_->reasoning->finish(std::exchange(stages_->held, {}), end);
   stages_->out.finish();
   return stages_->out.take();
 }

@@ -22,16 +22,23 @@ struct OutputPiece {
     kContent,
     kCallName,       // opens the next call, and holds its whole name
     kCallArguments,  // more of the JSON text of the latest call
+    kCallEnd,        // the latest call is whole. One that is cut off never gets this
+    kMarker,         // the spelling of a marker, after the pieces that it settled
   };
   Kind kind;
-  std::string text;  // never empty
+  std::string text;  // empty only for kCallEnd
 };
 
 struct ToolCall {
   std::string name;
-  std::string arguments;  // JSON text; may be unfinished if the output was cut off inside it
+  std::string arguments;  // JSON text; unfinished if the output ended inside it
 
   bool operator==(const ToolCall&) const = default;
+};
+
+enum class OutputEnd : std::uint8_t {
+  kByModel,  // which may leave out the last tags of a call
+  kCutOff,
 };
 
 // Splits one sequence's output into reasoning, content and tool calls as it arrives. However the
@@ -52,7 +59,7 @@ class OutputParser {
   std::vector<OutputPiece> feed(std::string_view text);
 
   // Ends the output, and gives up what was held back.
-  std::vector<OutputPiece> finish();
+  std::vector<OutputPiece> finish(OutputEnd end = OutputEnd::kByModel);
 
   // Of the tokens fed so far.
   int reasoning_tokens() const;

@@ -32,6 +32,14 @@ void PieceWriter::arguments(std::string_view json) {
   if (calls_ == 1 || !first_call_only_) add(Kind::kCallArguments, json);
 }
 
+void PieceWriter::close_call() {
+  if (calls_ == 1 || !first_call_only_) pieces_.push_back({Kind::kCallEnd});
+}
+
+void PieceWriter::note_marker(std::string_view spelling) {
+  pieces_.push_back({Kind::kMarker, std::string(spelling)});
+}
+
 void PieceWriter::finish() {
   if (calls_ == 0) add(Kind::kContent, std::exchange(content_blanks_, {}));
 }

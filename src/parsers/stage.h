@@ -28,6 +28,8 @@ class PieceWriter {
   void stray(Mark mark, std::string_view literal);
   void open_call(std::string_view name);
   void arguments(std::string_view json);
+  void close_call();
+  void note_marker(std::string_view spelling);
   void finish();
 
   std::vector<OutputPiece> take() { return std::exchange(pieces_, {}); }
@@ -56,7 +58,7 @@ class Stage {
   virtual void marker(Mark mark, std::string_view literal) = 0;
 
   // Ends the output, or one message of it. `fragment` is last text that began a marker.
-  virtual void finish(std::string_view fragment) = 0;
+  virtual void finish(std::string_view fragment, OutputEnd end) = 0;
 };
 
 class ReasoningStage : public Stage {

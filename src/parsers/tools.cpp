@@ -20,6 +20,7 @@ std::string read_name(const Field& function) {
 Tool read_tool(const Field& entry) {
   const Field function = function_of(entry);
   Tool tool{.name = read_name(function), .strict = function["strict"].boolean().value_or(false)};
+  tool.field = function["parameters"].path();
   if (const Field parameters = function["parameters"]) {
     if (!parameters.is_object()) parameters.expected("a JSON schema object");
     tool.parameters = std::make_shared<const Json>(*parameters.json());

@@ -15,6 +15,7 @@ struct Tool {
   std::string name;
   std::shared_ptr<const Json> parameters;  // a JSON schema; null if the request gave none
   bool strict = false;
+  std::string field;  // where the request holds `parameters`, for errors
 };
 
 enum class ToolChoice : std::uint8_t { kNone, kAuto, kRequired, kNamed };
@@ -23,8 +24,9 @@ enum class ToolChoice : std::uint8_t { kNone, kAuto, kRequired, kNamed };
 struct ToolUse {
   std::vector<Tool> tools;
   ToolChoice choice = ToolChoice::kNone;
-  std::string name;      // for kNamed
-  bool parallel = true;  // false keeps the first call only
+  std::string name;          // for kNamed
+  bool parallel = true;      // false keeps the first call only
+  bool only_listed = false;  // a call must name one of `tools`, even under kAuto
 
   const Tool* find(std::string_view tool_name) const;
   bool demands_call() const {

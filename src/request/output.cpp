@@ -30,6 +30,7 @@ void Output::append(Output more) {
 void Output::append(CallPart part) {
   if (!calls.empty() && calls.back().index == part.index) {
     calls.back().arguments += part.arguments;
+    calls.back().complete = part.complete;
   } else {
     calls.push_back(std::move(part));
   }

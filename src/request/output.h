@@ -18,6 +18,7 @@ struct CallPart {
   std::string id;  // empty, like the name, in a part that continues its call
   std::string name;
   std::string arguments;  // JSON text
+  bool complete = false;  // the call ends with this part. One that is cut off never does
 };
 
 enum class Finish : std::uint8_t { kStop, kLength, kToolCalls, kError };

@@ -6,24 +6,12 @@
 
 #include "base/token.h"
 #include "engine/job.h"
-#include "parsers/format.h"
-#include "parsers/tools.h"
 #include "request/output.h"
-#include "request/stop_strings.h"
+#include "request/output_reader.h"
 
 namespace outrider {
 
 class ServedModel;
-
-// What a request says about the text of its reply.
-struct DecodingOptions {
-  StopScanner stops;  // before any output
-  bool include_stop = false;
-  bool skip_special_tokens = true;
-  bool include_reasoning = true;
-  OutputFormat format;  // empty for a completion
-  ToolUse tools;
-};
 
 // Turns one job's updates into its reply. How the tokens are grouped into updates never changes
 // the sum of the outputs. Without a tokenizer the text stays empty.

@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "grammar/constraint_compiler.h"
 #include "request/job_settings.h"
-#include "request/stop_strings.h"
+#include "request/output_reader.h"
 #include "text/field.h"
 
 namespace outrider {
@@ -178,13 +178,12 @@ ConstraintFactory compile_constraint(const ServedModel& model, const Field& body
 }
 
 std::unique_ptr<Constraint> make_constraint(const ServedModel& model,
-                                            const DecodingOptions& decoding,
-                                            const ConstraintFactory& grammar) {
+                                            const std::shared_ptr<const DecodingOptions>& decoding,
+                                            const ConstraintFactory& grammar,
+                                            std::span<const Token> prompt) {
   std::unique_ptr<Constraint> constraint = grammar ? grammar() : nullptr;
-  if (!decoding.stops.has_stops()) return constraint;
-  return with_stop_strings(std::move(constraint),
-                           Detokenizer(*model.codec().tokenizer, decoding.skip_special_tokens),
-                           decoding.stops);
+  if (!decoding->stops.has_stops()) return constraint;
+  return with_stop_strings(std::move(constraint), *model.codec().tokenizer, decoding, prompt);
 }
 
 Request build(const ServedModel& model, const Field& body, Plan plan) {
@@ -215,7 +214,7 @@ Request build(const ServedModel& model, const Field& body, Plan plan) {
               .max_tokens = std::min(max_tokens, room),
               .min_tokens = settings.min_tokens,
               .stop_tokens = settings.stop_tokens,
-              .constraint = make_constraint(model, settings.decoding, grammar),
+              .constraint = make_constraint(model, decoding, grammar, prompt.tokens),
               .logprobs = plan.reply.logprobs,
               .prompt_logprobs = plan.prompt_logprobs,
               .cache_salt = settings.cache_salt,

@@ -7,9 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/constraint.h"
-#include "text/detokenizer.h"
-
 namespace outrider {
 
 // Finds stop strings in an output that arrives token by token, in time linear in its length.
@@ -26,13 +23,25 @@ class StopScanner {
 
   bool has_stops() const { return !patterns_->empty(); }
 
-  // Takes the next token's text. The match that ends first wins, and then the first stop listed.
-  std::optional<Match> scan(std::string_view text);
+  // Call before scanning what a token adds.
+  void count_token() { ++tokens_; }
+
+  // Takes more text. The match that ends first wins, and then the first stop listed. One that ends
+  // within the first `exempt_bytes` does not count.
+  std::optional<Match> scan(std::string_view text, std::size_t exempt_bytes = 0);
+
+  // No match will span this point.
+  void restart();
+
+  // The stop that is `marker`, but for blanks around it.
+  std::optional<std::string> stop_spelling(std::string_view marker) const;
 
   // How many of the last bytes may be the start of a match.
   std::size_t undecided() const;
 
  private:
+  bool is_exempt() const { return tokens_ <= min_tokens_; }
+
   // Knuth, Morris and Pratt's automaton.
   struct Pattern {
     explicit Pattern(std::string stop);
@@ -44,11 +53,8 @@ class StopScanner {
 
   std::shared_ptr<const std::vector<Pattern>> patterns_;
   std::vector<std::size_t> matched_;  // bytes, by pattern
-  int exempt_tokens_;
+  int min_tokens_;
+  int tokens_ = 0;
 };
-
-// `inner`, which may be null, ending also with the token that completes a stop string.
-std::unique_ptr<Constraint> with_stop_strings(std::unique_ptr<Constraint> inner,
-                                              Detokenizer detokenizer, StopScanner scanner);
 
 }  // namespace outrider

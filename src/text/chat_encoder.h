@@ -8,6 +8,7 @@
 
 #include "base/json_fwd.h"
 #include "base/token.h"
+#include "text/call_spelling.h"
 
 namespace outrider {
 
@@ -22,6 +23,7 @@ struct ChatOptions {
   bool continue_final_message = false;  // refused together with add_generation_prompt
   bool add_special_tokens = false;
   std::optional<std::time_t> now;  // for templates that print the date; the clock if absent
+  CallSpelling call_spelling;      // for a template that has no place for tools or calls
 };
 
 struct ChatPrompt {
@@ -42,6 +44,9 @@ class ChatEncoder {
   // The Jinja source used for requests with tools, from which a reply format can be recognised.
   // Empty for tekken.
   virtual std::string_view template_source() const = 0;
+
+  // The token with which the model's turn ends, if one does. A chat stops there.
+  virtual std::optional<Token> turn_end() const { return std::nullopt; }
 
   // Whether a simple request with this `reasoning_effort` is encoded without an error.
   bool accepts_reasoning_effort(std::string_view effort) const;

@@ -39,6 +39,7 @@ struct TextCodec {
   std::shared_ptr<const Tokenizer> tokenizer;  // null without a tokenizer file
   std::shared_ptr<const ChatEncoder> chat;     // null without a tokenizer or a chat template
   std::optional<Token> eos;                    // the tokenizer's own; configs may name more
+  std::optional<Token> bos;
 };
 
 // Absent files are no error, unless the options ask for them. Damaged or unsupported ones throw an

@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "base/text_file.h"
+#include "parsers/bare_value.h"
 #include "parsers/blanks.h"
 #include "parsers/byte_tokenizer.h"
 #include "parsers/output_parser.h"
@@ -186,7 +187,12 @@ TEST(Parsers, TakeAMarkerTokenOnlyAsItself) {
 TEST(Parsers, StartWhereThePromptsLastTurnLeftOff) {
   Model qwen(kHermes);
   qwen.prompt = "<think>a</think>b<|im_end|><|im_start|>assistant\n";
-  EXPECT_EQ(qwen.parse("x").reasoning, "x");
+  EXPECT_EQ(qwen.parse("\n<think>x"), (ParsedOutput{"\nx"}));
+  EXPECT_EQ(qwen.parse("\nx<think>y"), (ParsedOutput{"", "\nx<think>y"}));
+  EXPECT_EQ(qwen.parse(" "), (ParsedOutput{"", " "}));
+  EXPECT_EQ(qwen.parse(R"(<tool_call>{"name": "now"})"), (ParsedOutput{"", "", {{"now", "{}"}}}));
+  qwen.format.reasoning = ReasoningFormat::kDeepSeekR1;
+  EXPECT_EQ(qwen.parse("x</think>y"), (ParsedOutput{"x", "y"}));
   Model mistral(kMistral);
   mistral.prompt = "[/INST][THINK]a";
   EXPECT_EQ(mistral.parse("x").reasoning, "x");
@@ -256,8 +262,88 @@ TEST(Parsers, TypeBareValuesByTheirSchema) {
   EXPECT_EQ(typed(R"({"type": "boolean"})", "0"), "false");
   EXPECT_EQ(typed(R"({"type": "object"})", R"({"b":"\u00e9","a":[1,2]})"),
             R"({"b": "é", "a": [1, 2]})");
+  EXPECT_EQ(typed(R"({"type": "number"})", "0.12345678901234567890123"),
+            "0.12345678901234567890123");
+  EXPECT_EQ(typed(R"({"type": "array"})", "[9400111899223197428490]"), "[9400111899223197428490]");
+  EXPECT_EQ(typed(R"({"type": "array"})", "['a', (None, True)]"), R"(["a", [null, true]])");
+  EXPECT_EQ(typed(R"({"type": ["string", "array"]})", "['a']"), R"("['a']")");
+  EXPECT_EQ(typed(R"({"type": ["string", "array"]})", "{}"), R"("{}")");
+  EXPECT_EQ(typed(R"({"anyOf": [{"type": "integer"}, {"type": "null"}]})", "None"), "null");
+  EXPECT_EQ(typed(R"({"type": ["string", "null"]})", "None"), R"("None")");
+  EXPECT_EQ(typed(R"({"type": "string", "nullable": true})", "null"), "null");
   const std::string deep = std::string(200, '[') + std::string(200, ']');
   EXPECT_EQ(typed(R"({"type": "array"})", deep), '"' + deep + '"');
+}
+
+TEST(Parsers, FindAnArgumentsTypeAnywhereInTheSchema) {
+  const auto seven = [](const char* schema) {
+    const Json parameters = parse_json(schema, "schema");
+    return bare_argument_json(ToolFormat::kQwenXml, &parameters, "n_1", "7");
+  };
+  for (const char* schema :
+       {R"({"anyOf": [{"properties": {"s": {}}}, {"properties": {"n_1": {"type": "integer"}}}]})",
+        R"({"allOf": [{"$ref": "#"}, {"oneOf": [{"$ref": "#/$defs/a"}]}],
+            "$defs": {"a": {"properties": {"n_1": {"enum": [7]}}}}})",
+        R"({"additionalProperties": {"type": "integer"}})",
+        R"({"patternProperties": {"^s_": {"type": "string"}, "^n_": {"type": "integer"}}})"}) {
+    EXPECT_EQ(seven(schema), "7") << schema;
+  }
+  for (
+      const char* schema :
+      {R"({"properties": {"n_1": {"type": "string"}}, "additionalProperties": {"type": "integer"}})",
+       R"({"patternProperties": {"^x": {"type": "integer"}, "(": {"type": "integer"}}})",
+       R"({"anyOf": 3, "patternProperties": [], "properties": 1})"}) {
+    EXPECT_EQ(seven(schema), R"("7")") << schema;
+  }
+}
+
+TEST(Parsers, KeepTheDigitsAndLineBreaksOfJsonArguments) {
+  const std::string written = "{\"n\": 9400111899223197428490, \"s\": \"a\nb\"}";
+  const std::vector<ToolCall> expected{{"now", R"({"n": 9400111899223197428490, "s": "a\nb"})"}};
+  const std::string call = R"({"name": "now", "arguments": )" + written + "}";
+  EXPECT_EQ(Model(kHermes).parse("<tool_call>" + call + "</tool_call>").calls, expected);
+  EXPECT_EQ(Model(kLlama).parse(call).calls, expected);
+  EXPECT_EQ(Model(kMistral).parse("[TOOL_CALLS]now[ARGS]" + written).calls, expected);
+}
+
+// A call is whole only if it has every argument that the model went on to write.
+TEST(Parsers, NeverEndACallThatWasCutOff) {
+  for (const char* name : {kMuse, kMistral, kGlm, kQwenXml, kHermes, kLlama}) {
+    const Model model(name);
+    const std::string arguments = model.parse(model.setup["output"]).calls.at(0).arguments;
+    const std::vector<Token> all = model.tokenizer.encode(model.setup["output"].get<std::string>());
+    for (std::size_t count = 0; count <= all.size(); ++count) {
+      OutputParser parser = model.parser();
+      ParsedOutput found;
+      bool has_ended = false;
+      const auto take = [&](const std::vector<OutputPiece>& pieces) {
+        found.append(pieces);
+        has_ended |=
+            std::ranges::count(pieces, OutputPiece::Kind::kCallEnd, &OutputPiece::kind) > 0;
+      };
+      for (const Token token : std::span(all).first(count)) {
+        take(parser.feed(token, model.tokenizer.bytes(token)));
+      }
+      take(parser.finish(OutputEnd::kCutOff));
+      const std::string got = found.calls.empty() ? "" : found.calls[0].arguments;
+      EXPECT_TRUE(has_ended || count < all.size()) << name;
+      EXPECT_TRUE(got == arguments || (!has_ended && !Json::accept(got))) << name << ": " << got;
+    }
+  }
+}
+
+TEST(Parsers, ReadTheCallsThatAPromptSpells) {
+  for (const char* name : {kMistral, kGlm, kQwenXml, kHermes, kLlama}) {
+    Model model(name);
+    model.format.reasoning = ReasoningFormat::kNone;
+    const CallSpelling s = call_spelling(model.format.tools);
+    const std::string arguments =
+        s.before_key.empty() ? R"({"a": "b"})"
+                             : fmt::format("{}a{}b{}", s.before_key, s.before_value, s.after_value);
+    EXPECT_EQ(model.parse(fmt::format("{}now{}{}{}", s.before_name, s.before_arguments, arguments,
+                                      s.after_arguments)),
+              (ParsedOutput{"", "", {{"now", R"({"a": "b"})"}}}));
+  }
 }
 
 TEST(Formats, FollowTheFamilyAndThenTheTemplate) {
@@ -268,7 +354,8 @@ TEST(Formats, FollowTheFamilyAndThenTheTemplate) {
   EXPECT_EQ(names("mistral4", ""), "mistral mistral");
   EXPECT_EQ(names("qwen3_5_moe", ""), "qwen3 qwen3_coder");
   EXPECT_EQ(names("qwen3", "<tool_call>"), "none hermes");
-  EXPECT_EQ(names("qwen2", "<｜Assistant｜></think>"), "deepseek_r1 none");
+  EXPECT_EQ(names("qwen2", "<｜Assistant｜></think>"), "deepseek_v3 llama3_json");
+  EXPECT_EQ(names("llama", "{{ tools }}"), "none none");
   EXPECT_THAT(error_of([] { tool_format_named("qwen"); }), HasSubstr("qwen3_xml"));
   EXPECT_THAT(make_tool_call_id(ToolFormat::kMistral), MatchesRegex("[A-Za-z0-9]{9}"));
   EXPECT_THAT(make_tool_call_id(ToolFormat::kGlm), MatchesRegex("chatcmpl-tool-[0-9a-f]+"));
@@ -280,7 +367,7 @@ TEST(Formats, FollowTheFamilyAndThenTheTemplate) {
   };
   EXPECT_EQ(published("glm5_next", "glm5_3"), "glm45 glm47");
   EXPECT_EQ(published("llama", "llama3_1"), "none llama3_json");
-  EXPECT_EQ(published("llama", "smollm2"), "none none");
+  EXPECT_EQ(published("llama", "smollm2"), "none llama3_json");
   EXPECT_EQ(published("mistral3", "mistral_v15"), "mistral mistral");
   EXPECT_EQ(published("muse_glimmer", "muse_glimmer_v2"), "muse_glimmer muse_glimmer");
   EXPECT_EQ(published("qwen3", "qwen3"), "qwen3 hermes");

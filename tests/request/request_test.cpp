@@ -277,8 +277,8 @@ TEST(Output, SplitsAChatHoweverItsTokensAreGrouped) {
     EXPECT_NE(output.calls[0].id, output.calls[1].id);
     EXPECT_EQ(output.ending->finish, Finish::kToolCalls);
   }
-  const Output cut = play(chat(model, tools + R"(, "stop": "öl")"), tokens, 3);
-  EXPECT_EQ(cut.reasoning, "K");
+  const Output cut = play(chat(model, tools + R"(, "stop": ["öl", "it"])"), tokens, 3);
+  EXPECT_EQ(cut.text, "Wa");
   EXPECT_EQ(cut.ending->finish, Finish::kStop);
 }
 

@@ -2,6 +2,7 @@
 #include "base/text_file.h"
 #include "fuzz/targets.h"
 #include "parsers/byte_tokenizer.h"
+#include "parsers/literal.h"
 #include "parsers/output_parser.h"
 #include "parsers/parsed_output.h"
 #include "support/files.h"
@@ -43,7 +44,8 @@ ParsedOutput parse(OutputParser parser, const Tokenizer& tokenizer, std::span<co
   ParsedOutput result;
   const auto take = [&](const std::vector<OutputPiece>& pieces) {
     for (const OutputPiece& piece : pieces) {
-      OUTRIDER_ASSERT(!piece.text.empty() && utf8::is_valid(piece.text));
+      OUTRIDER_ASSERT(piece.text.empty() == (piece.kind == OutputPiece::Kind::kCallEnd));
+      OUTRIDER_ASSERT(utf8::is_valid(piece.text));
     }
     result.append(pieces);
   };
@@ -78,6 +80,10 @@ void output(std::string_view input) {
                    tokens, streamed);
     };
     OUTRIDER_ASSERT(parsed(true) == parsed(false));
+  }
+  // Respelling a value a second time changes nothing.
+  if (const Literal literal = Literal::read(input); literal.is_whole()) {
+    OUTRIDER_ASSERT(Literal::read(literal.json).json == literal.json);
   }
 }
 
