@@ -125,7 +125,7 @@ void CheckedModel::load() {
     what += fmt::format(" and its {} drafter ({})", drafter->method,
                         format_bytes(drafter->weight_bytes));
   }
-  if (const int ranks = line_.deployment.ranks; ranks > 1) {
+  if (const int ranks = deployment_.options().ranks; ranks > 1) {
     what += fmt::format(" into each of {} ranks", ranks);
   }
   log::info("Loaded {} in {:.1f} s on {}, for a context of {} tokens", what, stopwatch.seconds(),

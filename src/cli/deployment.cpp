@@ -41,6 +41,7 @@ void check_claimed_quantization(const std::string& claim, const Plan& weights, F
 struct Deployment::Parts {
   explicit Parts(const DeploymentOptions& wanted) : options(wanted), engine(wanted.engine) {}
 
+  static std::unique_ptr<Parts> plan(const DeploymentOptions& wanted);  // of the target alone
   void plan_model();
   void report();
   void connect_plans() {
@@ -122,11 +123,33 @@ void Deployment::Parts::report() {
   if (findings.error_count() == 0) device.check_state(engine.state_bytes, findings);
 }
 
-Deployment::Deployment(const DeploymentOptions& options)
-    : parts_(std::make_unique<Parts>(options)) {
+// Under expert parallelism, as many replicas become one as the model's sizes allow.
+std::unique_ptr<Deployment::Parts> Deployment::Parts::plan(const DeploymentOptions& wanted) {
+  const int mergeable = wanted.expert_parallel ? wanted.replicas : 1;
+  for (int merged = mergeable;; --merged) {
+    if (mergeable % merged != 0) continue;
+    DeploymentOptions options = wanted;
+    options.ranks *= merged;
+    options.replicas /= merged;
+    options.expert_parallel = false;
+    auto parts = std::make_unique<Parts>(options);
+    parts->plan_model();
+    if (merged > 1 && parts->weights.shards.refuses_a_size()) continue;
+    if (mergeable > 1) {
+      parts->findings.note(
+          "", "--enable-expert-parallel",
+          fmt::format("this runs as -tp {} -dp {}{}", options.ranks, options.replicas,
+                      merged < mergeable ? ", since more ranks cannot share the model evenly"
+                                         : ", in which each rank holds a part of every expert"));
+    }
+    return parts;
+  }
+}
+
+Deployment::Deployment(const DeploymentOptions& options) : parts_(Parts::plan(options)) {
   Parts& parts = *parts_;
-  parts.plan_model();
-  parts.draft = plan_drafter(options, parts.target.get(), parts.checkpoint.get(), parts.findings);
+  parts.draft =
+      plan_drafter(parts.options, parts.target.get(), parts.checkpoint.get(), parts.findings);
   // A drafter runs with any number of ranks that its target does.
   if (parts.draft.drafter && !parts.weights.shards.refuses_a_size()) {
     const Plan& weights = *parts.draft.weights;
@@ -140,6 +163,7 @@ Deployment::~Deployment() {
   run_errand(parts_->followers(), Errand::kLeave, parts_->options, [&] { parts_->group->part(); });
 }
 
+const DeploymentOptions& Deployment::options() const { return parts_->options; }
 const Findings& Deployment::findings() const { return parts_->findings; }
 const Checkpoint* Deployment::checkpoint() const { return parts_->checkpoint.get(); }
 const std::optional<TargetReport>& Deployment::target_report() const {

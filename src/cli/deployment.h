@@ -53,7 +53,9 @@ struct DeploymentOptions {
   EngineOptions engine;                // a max_context or state_bytes of 0 is worked out
   int ranks = 1;                       // that share the model; reports and sizes are those of one
   int rank = 0;
-  int replicas = 1;  // --data-parallel-size
+  int replicas = 1;  // copies of the model, each with that many ranks; a Deployment is one of them
+  int replica = 0;
+  bool expert_parallel = false;  // the replicas are to be merged, so that more ranks share a model
   Cluster cluster;
 };
 
@@ -89,6 +91,7 @@ class Deployment {
   explicit Deployment(const DeploymentOptions& options);
   ~Deployment();
 
+  const DeploymentOptions& options() const;  // as settled: the device, the ranks and the replicas
   const Findings& findings() const;
   const Checkpoint* checkpoint() const;  // the target's; null if it could not be opened
   const std::optional<TargetReport>& target_report() const;

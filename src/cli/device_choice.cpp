@@ -46,34 +46,35 @@ DeviceChoice::DeviceChoice(const DeploymentOptions& options, Findings& findings)
   const GpuList list = find_gpus();
   if (list.gpus.empty()) {
     if (options.device == DeviceKind::kCuda || list.is_fault) {
-      pass_over("--device", list.why_none, list.is_fault ? "update the driver" : "", findings);
+      refuse("--device", list.why_none, list.is_fault ? "update the driver" : "", findings);
+    } else {
+      why_no_gpu_ = list.why_none;
     }
     return;
   }
-  if (const int ranks = ranks_per_node(options); ranks > std::ssize(list.gpus)) {
-    pass_over("--tensor-parallel-size",
-              fmt::format("{} ranks need a GPU each, and this machine has {}", ranks,
-                          counted(list.gpus.size(), "GPU")),
-              "lower it", findings);
+  if (const int wanted = devices_per_node(options); wanted > std::ssize(list.gpus)) {
+    const bool replicated = options.replicas > 1;
+    refuse(replicated ? "--data-parallel-size" : "--tensor-parallel-size",
+           fmt::format("{} {} need a GPU each, and this machine has {}", wanted,
+                       !replicated                  ? "ranks"
+                       : wanted == options.replicas ? "replicas"
+                                                    : "ranks of all replicas",
+                       counted(list.gpus.size(), "GPU")),
+           "lower it", findings);
     return;
   }
   try {
-    gpu_memory_ = gpu_memory(local_rank(options));
-    gpu_ = list.gpus[local_rank(options)];
+    gpu_memory_ = gpu_memory(local_device(options));
+    gpu_ = list.gpus[local_device(options)];
   } catch (const Error& error) {
-    pass_over("--device", error.what(), "choose another GPU with CUDA_VISIBLE_DEVICES", findings);
+    refuse("--device", error.what(), "choose another GPU with CUDA_VISIBLE_DEVICES", findings);
   }
 }
 
-void DeviceChoice::pass_over(const char* subject, const std::string& reason, const std::string& fix,
-                             Findings& findings) {
+void DeviceChoice::refuse(const char* subject, const std::string& reason, const std::string& fix,
+                          Findings& findings) {
   gpu_.reset();
-  const std::string fixes = fix + (fix.empty() ? "" : ", or ") + "use --device cpu";
-  if (options_.device == DeviceKind::kCuda) {
-    findings.error("", subject, reason, fixes);
-  } else {
-    findings.warning("", subject, reason + ", so this runs on the CPU", fixes);
-  }
+  findings.error("", subject, reason, fix + (fix.empty() ? "" : ", or ") + "use --device cpu");
 }
 
 MemoryClaims DeviceChoice::claim_memory(std::uint64_t weight_bytes, int& step_rows,
@@ -83,7 +84,7 @@ MemoryClaims DeviceChoice::claim_memory(std::uint64_t weight_bytes, int& step_ro
   }
   check_kernel_set(findings);
   const MachineMemory machine = machine_memory();
-  const int sharers = ranks_per_node(options_);
+  const int sharers = devices_per_node(options_);
   return {
       {machine.total / sharers, machine.available / sharers}, options_.memory_share, weight_bytes};
 }
@@ -97,12 +98,12 @@ std::optional<MemoryClaims> DeviceChoice::claim_gpu_memory(std::uint64_t weight_
   claimed_bytes_ = weight_bytes + working_bytes(rows);
   if (claimed_bytes_ >= budget) {
     const bool share_binds = claimed_bytes_ < gpu_memory_.available;
-    pass_over(share_binds ? "--gpu-memory-utilization" : "memory",
-              fmt::format("the weights take {} and a step {}, but {} {} {}",
-                          format_bytes(weight_bytes), format_bytes(working_bytes(rows)), gpu_->name,
-                          share_binds ? "may use" : "has free only",
-                          format_bytes(share_binds ? budget : gpu_memory_.available)),
-              share_binds ? "raise it" : "try --quantization int8 or int4, or more GPUs", findings);
+    refuse(share_binds ? "--gpu-memory-utilization" : "memory",
+           fmt::format("the weights take {} and a step {}, but {} {} {}",
+                       format_bytes(weight_bytes), format_bytes(working_bytes(rows)), gpu_->name,
+                       share_binds ? "may use" : "has free only",
+                       format_bytes(share_binds ? budget : gpu_memory_.available)),
+           share_binds ? "raise it" : "try --quantization int8 or int4, or more GPUs", findings);
     return std::nullopt;
   }
   if (rows < step_rows) {
@@ -131,7 +132,7 @@ void DeviceChoice::check_state(std::uint64_t state_bytes, Findings& findings) co
 }
 
 std::unique_ptr<Backend> DeviceChoice::make_backend() const {
-  if (gpu_) return make_cuda_backend({options_.precision, local_rank(options_)});
+  if (gpu_) return make_cuda_backend({options_.precision, local_device(options_)});
   return make_cpu_backend({options_.precision, threads_per_rank(options_)});
 }
 

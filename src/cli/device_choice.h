@@ -11,8 +11,8 @@
 
 namespace outrider {
 
-// Where one rank runs. `auto` takes the GPU if it can hold the weights, and says why if it passes
-// one over. Whatever `cuda` cannot have is an error.
+// Where one rank runs. `auto` takes the CPU only on a machine with no GPU. A GPU that will not do
+// is an error, since the CPU in its place would be many times slower, and nobody might notice.
 class DeviceChoice {
  public:
   DeviceChoice(const DeploymentOptions& options, Findings& findings);
@@ -24,6 +24,7 @@ class DeviceChoice {
   void check_state(std::uint64_t state_bytes, Findings& findings) const;
 
   DeviceKind kind() const { return gpu_ ? DeviceKind::kCuda : DeviceKind::kCpu; }
+  const std::string& why_no_gpu() const { return why_no_gpu_; }  // if `auto` took the CPU
   bool has_unified_memory() const { return gpu_ && gpu_->unified; }
   std::unique_ptr<Backend> make_backend() const;
   double read_bandwidth(Backend& backend) const;  // measured, in bytes a second
@@ -31,11 +32,12 @@ class DeviceChoice {
  private:
   std::optional<MemoryClaims> claim_gpu_memory(std::uint64_t weight_bytes, int& step_rows,
                                                Findings& findings);
-  void pass_over(const char* subject, const std::string& reason, const std::string& fix,
-                 Findings& findings);
+  void refuse(const char* subject, const std::string& reason, const std::string& fix,
+              Findings& findings);
 
   const DeploymentOptions options_;
   std::optional<GpuInfo> gpu_;
+  std::string why_no_gpu_;
   MachineMemory gpu_memory_{};
   std::uint64_t claimed_bytes_ = 0;  // of the GPU's, by all but state
 };

@@ -20,7 +20,8 @@ std::optional<ModelReport> held_by_one_rank(const Deployment& deployment) {
 
 }  // namespace
 
-ModelSizes measure_model(DeploymentOptions options, const Deployment& deployment) {
+ModelSizes measure_model(const Deployment& deployment) {
+  DeploymentOptions options = deployment.options();
   const auto beside = [&](const Deployment& whole) -> ModelSizes {
     return {whole.target_report(), whole.drafter_report(), held_by_one_rank(deployment)};
   };

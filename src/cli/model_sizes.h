@@ -12,7 +12,6 @@ struct ModelSizes {
   std::optional<ModelReport> per_rank;  // of both together; absent if they would not run
 };
 
-// `deployment` was planned from `options`.
-ModelSizes measure_model(DeploymentOptions options, const Deployment& deployment);
+ModelSizes measure_model(const Deployment& deployment);
 
 }  // namespace outrider

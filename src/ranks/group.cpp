@@ -142,8 +142,9 @@ void Group::use_device(Backend& backend, double seconds,
 }
 
 void Group::use_nccl(Backend& cuda, double seconds) {
+  confine_nccl(address_, nodes_);
   use_device(cuda, seconds, [&] {
-    return make_nccl_collective(cuda, {rank_, size_, address_},
+    return make_nccl_collective(cuda, {rank_, size_},
                                 [this](std::string& bytes) { broadcast(bytes); });
   });
 }

@@ -1,16 +1,32 @@
 #include "ranks/nccl.h"
 
+#include <cstdlib>
+
 #include "base/error.h"
+#include "ranks/socket.h"
+
+namespace outrider::ranks {
+
+void confine_nccl(const std::string& address, int nodes) {
+  unsetenv("NCCL_COMM_ID");                         // it would move rank 0's listener
+  setenv("NCCL_RAS_ENABLE", "0", /*overwrite=*/0);  // a monitor, which listens for good
+  if (nodes > 1 && std::getenv("NCCL_SOCKET_IFNAME") != nullptr) return;
+  const std::string name = address.starts_with("127.") ? "lo" : interface_of(address);
+  if (name.empty())
+    fail("no interface has the address {}; name one in NCCL_SOCKET_IFNAME", address);
+  const bool is_ipv6 = address.find(':') != std::string::npos;
+  setenv("NCCL_SOCKET_IFNAME", ("=" + name).c_str(), /*overwrite=*/1);
+  setenv("NCCL_SOCKET_FAMILY", is_ipv6 ? "AF_INET6" : "AF_INET", /*overwrite=*/1);
+}
+
+}  // namespace outrider::ranks
 
 #ifdef OUTRIDER_WITH_NCCL
 
 #include <dlfcn.h>
 #include <nccl.h>
 
-#include <cstdlib>
-
 #include "backend/cuda/cuda_backend.h"
-#include "ranks/socket.h"
 
 namespace outrider::ranks {
 namespace {
@@ -62,9 +78,6 @@ class NcclCollective final : public DeviceCollective {
  public:
   NcclCollective(Backend& cuda, const NcclSeat& seat, FunctionRef<void(std::string&)> broadcast)
       : cuda_(cuda), rank_(seat.rank), size_(seat.ranks) {
-    if (const std::string name = interface_of(seat.address); !name.empty()) {
-      setenv("NCCL_SOCKET_IFNAME", ("=" + name).c_str(), /*overwrite=*/0);
-    }
     ncclUniqueId id{};
     if (rank_ == 0) nccl_.check(nccl_.ncclGetUniqueId(&id));
     std::string bytes(id.internal, sizeof id.internal);

@@ -7,8 +7,9 @@
 #include "ops/backend.h"
 #include "ops/collective.h"
 
-// NCCL, between GPUs. The library is opened only by these functions, so one GPU needs none. They
-// throw an Error if it cannot be, or if this build was made without its header.
+// NCCL, between GPUs. The library is opened only by nccl_version() and make_nccl_collective(), so
+// one GPU needs none. They throw an Error if it cannot be, or if this build was made without its
+// header.
 namespace outrider::ranks {
 
 // A collective whose calls only queue work, and which can therefore fail later.
@@ -19,10 +20,13 @@ class DeviceCollective : public Collective {
 
 std::string nccl_version();
 
+// Sets the variables by which NCCL is told where to listen: on the interface of `address`, this
+// machine's on the link. Only across several machines can a user's NCCL_SOCKET_IFNAME name another.
+void confine_nccl(const std::string& address, int nodes);
+
 struct NcclSeat {
   int rank;
   int ranks;
-  std::string address;  // this machine's on the link; NCCL listens on its interface
 };
 
 // Every rank calls this together. `broadcast` replaces the others' bytes by rank 0's.

@@ -151,7 +151,8 @@ void Rendezvous::dial() {
 
 std::string Rendezvous::find_local_address() {
   if (!socket_.is_open()) dial();
-  return socket_.local_address();
+  // Node 0's further ranks were told its numeric address, but may call from another.
+  return cluster_.node == 0 ? cluster_.master_address : socket_.local_address();
 }
 
 std::vector<std::string> Rendezvous::exchange(const std::string& addresses) {

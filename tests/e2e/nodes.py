@@ -32,8 +32,8 @@ def has_ended(pid):
         return True
 
 
-def sockets_of(pid):
-    """(local address, is it listening) for each of its TCP sockets."""
+def tcp_sockets_of(pid):
+    """(local address, local port, is it listening) for each."""
     held = set()
     for descriptor in Path(f"/proc/{pid}/fd").iterdir():
         with suppress(OSError):
@@ -42,9 +42,15 @@ def sockets_of(pid):
     for table in Path(f"/proc/{pid}/net").glob("tcp*"):
         for fields in (line.split() for line in table.read_text().splitlines()[1:]):
             if f"socket:[{fields[9]}]" in held:
-                address = bytes.fromhex(fields[1].split(":")[0])[::-1]
-                found.add((".".join(map(str, address)), fields[3] == "0A"))
+                address, port = fields[1].split(":")
+                numbers = bytes.fromhex(address)[::-1]
+                found.add((".".join(map(str, numbers)), int(port, 16), fields[3] == "0A"))
     return found
+
+
+def sockets_of(pid):
+    """(local address, is it listening) for each of its TCP sockets."""
+    return {(address, listening) for address, _, listening in tcp_sockets_of(pid)}
 
 
 class Node:

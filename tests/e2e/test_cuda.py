@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from commands import generate, greedy, run
+from serving import serve
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -72,9 +74,11 @@ def test_auto_takes_the_gpu_and_cpu_leaves_it(emulated, checkpoints, gpu):
     assert "on cpu" in run(emulated, *arguments, "--device", "cpu", stdin=request).stderr
 
 
-def test_without_a_gpu_auto_is_silent_and_cuda_is_an_error(emulated, checkpoints, gpu):
+def test_without_a_gpu_auto_takes_the_cpu_and_cuda_is_an_error(emulated, checkpoints, gpu):
     gpu(gpus=0)
     assert "--device" not in findings(emulated, checkpoints / "llama")
+    with serve(emulated, checkpoints / "llama") as server:
+        assert re.search("Serving from the CPU, since .*no GPU", server.log())
     found = findings(emulated, checkpoints / "llama", "--device", "cuda", status=1)
     assert "no GPU" in found["--device"]["message"]
 
@@ -87,16 +91,28 @@ def test_without_a_gpu_auto_is_silent_and_cuda_is_an_error(emulated, checkpoints
         ({"mebibytes": 0}, [], "--device", "out of memory"),
         ({}, ["--gpu-memory-utilization", 0.1], "--gpu-memory-utilization", "may use"),
         ({}, ["-tp", 2], "--tensor-parallel-size", "1 GPU"),
+        ({}, ["-dp", 2], "--data-parallel-size", "2 replicas need a GPU each"),
+        ({"gpus": 3}, ["-dp", 2, "-tp", 2], "--data-parallel-size", "4 ranks of all replicas"),
     ],
 )
 def test_a_gpu_that_will_not_do(emulated, checkpoints, gpu, settings, flags, subject, words):
     gpu(**settings)
     arguments = [checkpoints / "llama", *flags]
-    warning = findings(emulated, *arguments)[subject]
-    assert warning["severity"] == "warning"
-    assert words in warning["message"] and "runs on the CPU" in warning["message"]
-    error = findings(emulated, *arguments, "--device", "cuda", status=1)[subject]
-    assert words in error["message"] and "--device cpu" in error["fix"]
+    for device in ("auto", "cuda"):
+        error = findings(emulated, *arguments, "--device", device, status=1)[subject]
+        assert words in error["message"] and "--device cpu" in error["fix"]
+    assert subject not in findings(emulated, *arguments, "--device", "cpu")
+
+
+def test_replicas_on_two_gpus_give_the_same_bits(emulated, checkpoints, gpu):
+    gpu(gpus=2)
+    request = greedy([[5, 6, 7], [8, 9]], 4, logprobs=0)
+    replies = []
+    for replicas in ("1", "2"):
+        with serve(emulated, checkpoints / "llama", "-dp", replicas) as server:
+            replies.append([choice["logprobs"] for choice in server.complete(**request)["choices"]])
+            assert server.log().count("on cuda") == int(replicas)
+    assert replies[0] == replies[1]
 
 
 def test_steps_shrink_to_fit_the_gpu(emulated, checkpoints):

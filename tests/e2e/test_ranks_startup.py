@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 from commands import as_lines, generate, greedy, run
 from editable import Editable
-from nodes import free_port, nodes, placement, sockets_of
+from nodes import children_of, free_port, nodes, placement, sockets_of, tcp_sockets_of
 from serving import PATIENCE, Server, wait_until
 
 REQUEST = greedy(list(range(100, 120)), logprobs=0)
@@ -42,6 +42,38 @@ def test_any_order_gives_the_bits_of_one_machine(outrider, model, start, first, 
     (local,) = generate(outrider, model, [REQUEST], "-tp", ranks, "--threads", 1)
     assert answer_of(started[0]) == local["token_logprobs"]
     assert "following node 0" in started[1].ends_with(0)
+
+
+def listeners_of(*started):
+    """The address and port of each listener of these nodes' ranks."""
+    firsts = [node.process.pid for node in started]
+    ranks = firsts + [pid for first in firsts for pid in children_of(first)]
+    return {(at, port) for pid in ranks for at, port, listens in tcp_sockets_of(pid) if listens}
+
+
+def test_ranks_listen_on_the_address_given_and_only_until_they_meet(outrider, model, start):
+    port = free_port()
+
+    def start_node(node):
+        flags = placement(node, port, ranks=4, address="127.0.0.2")
+        return start(outrider, "serve", model, "--port", 0, *flags)
+
+    leader = start_node(0)
+    leader.await_log("Waiting up to")
+    waiting = listeners_of(leader)
+    assert ("127.0.0.2", port) in waiting
+    assert {address for address, _ in waiting} == {"127.0.0.2"}
+    follower = start_node(1)
+    server = Server(leader.process, leader.log_file)
+    assert listeners_of(leader, follower) == {("127.0.0.1", server.port)}
+
+
+def test_one_machines_ranks_keep_to_loopback_whatever_the_master(outrider, model, start):
+    flags = ("-tp", 2, "-dp", 2, "--master-addr", "127.0.0.2", "--threads", 1)
+    leader = start(outrider, "serve", model, "--port", 0, *flags)
+    server = Server(leader.process, leader.log_file)
+    assert listeners_of(leader) == {("127.0.0.1", server.port)}
+    assert {address for address, _ in sockets_of(leader.process.pid)} == {"127.0.0.1"}
 
 
 def test_strangers_on_the_master_port_do_no_harm(outrider, model, start):

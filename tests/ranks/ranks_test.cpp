@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <numeric>
 #include <random>
@@ -150,6 +151,20 @@ TEST(Socket, KnowsTheInterfaceOfAnAddress) {
   EXPECT_EQ(interface_of("no address"), "");
 }
 
+TEST(Nccl, IsToldToListenOnTheLinkAlone) {
+  setenv("NCCL_COMM_ID", "127.0.0.9:1234", 1);
+  setenv("NCCL_SOCKET_IFNAME", "fast0", 1);
+  unsetenv("NCCL_RAS_ENABLE");
+  confine_nccl("127.0.0.1", 2);
+  EXPECT_STREQ(std::getenv("NCCL_SOCKET_IFNAME"), "fast0");
+  EXPECT_STREQ(std::getenv("NCCL_RAS_ENABLE"), "0");
+  EXPECT_EQ(std::getenv("NCCL_COMM_ID"), nullptr);
+  confine_nccl("127.0.1.1", 1);
+  EXPECT_STREQ(std::getenv("NCCL_SOCKET_IFNAME"), "=lo");
+  EXPECT_STREQ(std::getenv("NCCL_SOCKET_FAMILY"), "AF_INET");
+  EXPECT_THROW(confine_nccl("no address", 1), Error);
+}
+
 // This needs no GPU.
 TEST(Nccl, HasEveryFunctionThatIsCalled) {
   try {
@@ -168,7 +183,8 @@ TEST(Nccl, GathersWithOneRankInOrderWithTheOps) {
     GTEST_SKIP() << error.what();
   }
   const auto cuda = make_cuda_backend({.self_test = false});
-  const auto nccl = make_nccl_collective(*cuda, {0, 1, "127.0.0.1"}, [](std::string&) {});
+  confine_nccl("127.0.0.1", 1);
+  const auto nccl = make_nccl_collective(*cuda, {0, 1}, [](std::string&) {});
   constexpr int kCount = 4096;
   std::vector<float> values(kCount);
   std::iota(values.begin(), values.end(), 0.0F);

@@ -60,7 +60,8 @@ Json check_json(const CheckResults& results) {
                {"findings", std::move(list)},
                {"target", target_json(sizes.target, model.deployment())},
                {"drafter", drafter_json(sizes.drafter)},
-               {"tensor_parallel_size", line.deployment.ranks},
+               {"tensor_parallel_size", model.deployment().options().ranks},
+               {"data_parallel_size", model.deployment().options().replicas},
                {"per_rank", rank_json(sizes.per_rank, model.deployment())}};
   if (line.probe) json["probe"] = probe ? probe_json(*probe) : Json();
   return json;

@@ -17,13 +17,19 @@ class TextReport {
 
   std::string write() {
     const ModelSizes& sizes = results_.sizes;
-    const int ranks = results_.line.deployment.ranks;
+    const DeploymentOptions& options = results_.model.deployment().options();
     if (sizes.target) {
       write_target(*sizes.target);
       write_speculation();
     }
-    if (sizes.per_rank && ranks > 1) {
-      heading("Per rank", "each of " + counted(ranks, "rank"));
+    if (sizes.per_rank && options.ranks * options.replicas > 1) {
+      const std::string ranks = "each of " + counted(options.ranks, "rank");
+      const std::string replicas = "each of " + counted(options.replicas, "replica");
+      if (options.ranks == 1) {
+        heading("Per replica", replicas);
+      } else {
+        heading("Per rank", options.replicas == 1 ? ranks : ranks + ", in " + replicas);
+      }
       write_sizes(*sizes.per_rank);
       text_ += '\n';
     }

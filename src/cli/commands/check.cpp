@@ -23,8 +23,7 @@ std::optional<DrafterReport> named_lookup(const DeploymentOptions& options) {
 
 ExitStatus run_check(const CommandLine& line) {
   CheckedModel model(line);
-  CheckResults results{line, model, measure_model(line.deployment, model.deployment()),
-                       model.findings()};
+  CheckResults results{line, model, measure_model(model.deployment()), model.findings()};
   if (!results.sizes.drafter) results.sizes.drafter = named_lookup(line.deployment);
   if (line.probe) results.probe = probe_drafter(line, model, results.findings);
   const Terminal out(stdout);

@@ -29,7 +29,7 @@ ComparedBuild describe(const DeploymentOptions& options, const Deployment& deplo
           : options.quantization == Quantization::kInt4 ? "int4"
                                                         : "",
           options.precision == Precision::kFloat32 ? "float32" : "bfloat16",
-          measure_model(options, deployment).target->weight_bytes};
+          measure_model(deployment).target->weight_bytes};
 }
 
 std::string drafter_of(const DeploymentOptions& options, const Deployment& deployment) {

@@ -83,8 +83,10 @@ struct CommandLine {
   bool json = false;
   bool probe = false;  // check --probe
   bool headless = false;
-  std::string input;   // --input: a file of requests, "-" or empty
-  std::string report;  // --report: a page to write, or empty
+  std::optional<int> local_replicas;  // --data-parallel-size-local
+  int first_replica = 0;              // --data-parallel-start-rank
+  std::string input;                  // --input: a file of requests, "-" or empty
+  std::string report;                 // --report: a page to write, or empty
   DeploymentOptions deployment;
   // --tokenizer and --tokenizer-revision: where the tokenizer and the chat template are read.
   // Unset: with the model.

@@ -130,7 +130,7 @@ Facts setup_facts(const DeploymentOptions& options, const std::optional<DrafterR
               {"--max-model-len", context > 0 ? std::to_string(context) : "auto"},
               {"--drafter", drafter ? drafter->method : "none"}};
   if (on_gpu) {
-    const int capability = find_gpus().gpus.at(local_rank(options)).capability;
+    const int capability = find_gpus().gpus.at(local_device(options)).capability;
     facts.emplace_back("the GPU's architecture", fmt::format("sm_{}", capability));
     facts.emplace_back("NCCL", ranks::nccl_version());
   } else {

@@ -23,19 +23,27 @@ void carry(Wire& wire, DrafterRequest& drafter) {
   wire(kind, method, parallel_drafting, overrides);
 }
 
+// An errand crosses the network, so it leaves out the hub's token and the folder for downloads.
+// Each node has its own, from its own flags.
 void carry_errand(Journal& journal, Errand& errand, DeploymentOptions& options) {
+  CheckpointSource& source = options.drafter.source;
+  source.token = {};
+  source.download_folder = {};
   journal(errand, options.engine.speculation);
   carry(journal, options.drafter);
+  source.token = options.model.token;
+  source.download_folder = options.model.download_folder;
 }
 
 void carry(Wire& wire, DeploymentOptions& options) {
   auto& [model, drafter, device, precision, quantization, claimed_quantization, dummy_format,
-         threads, memory_share, engine, ranks, rank, replicas, cluster] = options;
+         threads, memory_share, engine, ranks, rank, replicas, replica, expert_parallel, cluster] =
+      options;
   auto& [nodes, node, master_address, master_port, startup_seconds, silence_seconds] = cluster;
   carry(wire, model);
   carry(wire, drafter);
   wire(device, precision, quantization, claimed_quantization, dummy_format, threads, memory_share,
-       engine, ranks, rank, replicas);
+       engine, ranks, rank, replicas, replica, expert_parallel);
   wire(nodes, node, master_address, master_port, startup_seconds, silence_seconds);
 }
 
@@ -64,9 +72,17 @@ int ranks_per_node(const DeploymentOptions& options) {
 
 int local_rank(const DeploymentOptions& options) { return options.rank % ranks_per_node(options); }
 
+int devices_per_node(const DeploymentOptions& options) {
+  return options.replicas * ranks_per_node(options);
+}
+
+int local_device(const DeploymentOptions& options) {
+  return options.replica * ranks_per_node(options) + local_rank(options);
+}
+
 int threads_per_rank(const DeploymentOptions& options) {
   if (options.threads > 0) return options.threads;
-  return std::max(usable_cores() / ranks_per_node(options), 1);
+  return std::max(usable_cores() / devices_per_node(options), 1);
 }
 
 std::unique_ptr<ranks::Group> form_group(const DeploymentOptions& options) {

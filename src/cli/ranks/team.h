@@ -22,6 +22,9 @@ void transfer(Wire& wire, Reading& reading);
 
 int ranks_per_node(const DeploymentOptions& options);
 int local_rank(const DeploymentOptions& options);
+// Over the ranks of all replicas: each has a GPU, or a share of the cores and the memory.
+int devices_per_node(const DeploymentOptions& options);
+int local_device(const DeploymentOptions& options);
 // As asked, or else an equal share of the machine's cores.
 int threads_per_rank(const DeploymentOptions& options);
 

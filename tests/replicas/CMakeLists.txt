@@ -1,0 +1,1 @@
+outrider_test(replicas USES cli server)
