@@ -82,6 +82,10 @@ class StepOnTwoRanks:
 
 
 def projected_lines(options: argparse.Namespace) -> Iterator[list[str]]:
+    """For one request with a short context. Routed experts are NVFP4, and each row chooses them
+    independently. The rest of the target is BF16, and each MTP layer is read once, quantised as
+    `auto` does it. Arithmetic, launches, the cache and the journal cost nothing, and reading does
+    not overlap the link."""
     flags = ["--load-format", "dummy", "--drafter", "mtp", "-tp", 2]
     report = run(options.outrider, "check", options.step, *flags)
     step = StepOnTwoRanks(read_config(options.step), report)

@@ -156,7 +156,7 @@ def run_client(
 
 def becomes_idle(server: Server, handles: int) -> bool:
     for _ in range(600):
-        gauges = ("num_requests_running", "num_requests_waiting", "kv_cache_usage_perc")
+        gauges = ("num_requests_running", "num_requests_waiting", "kv_cache_running_usage_perc")
         if server.descriptors_and_threads() <= handles and not any(map(server.metric, gauges)):
             return True
         time.sleep(0.1)
