@@ -40,9 +40,32 @@ TEST(TextFile, DropsTheMarkAndNamesWhatItCannotRead) {
   const testing::TemporaryFolder folder;
   EXPECT_EQ(read_text_file(folder.write("a b/é.txt", "\xef\xbb\xbftext")), "text");
   EXPECT_EQ(read_text_file(folder.write("marked.txt", {"\xff\xfet\0\xe9\0", 6})), "té");
-  EXPECT_THAT(error_of([&] { read_text_file(folder.write("wide.txt", {"t\0", 2})); }),
-              AllOf(HasSubstr("wide.txt"), HasSubstr("UTF-16")));
+  EXPECT_EQ(read_text_file(folder.write("empty.txt", "")), "");
   EXPECT_THAT(error_of([&] { read_text_file(folder.path()); }), HasSubstr("directory"));
+}
+
+TEST(TextFile, WhatDoesNotDecodeIsNamedByItsLine) {
+  using namespace std::string_literals;
+  const testing::TemporaryFolder folder;
+  for (const std::string& bytes : {"a\ncaf\xe9\n"s, "a\n\xe2\x82"s, "a\n\xed\xa0\x80"s, "a\nt\0"s,
+                                   "\xfe\xff\0\n\xd8\0\0t"s, "\xfe\xff\0\n\0"s}) {
+    EXPECT_THAT(error_of([&] { read_text_file(folder.write("odd.txt", bytes)); }),
+                AllOf(HasSubstr("odd.txt: line 2:"), HasSubstr("save it as UTF-8")));
+  }
+}
+
+TEST(TextFile, ACharacterMayLieAcrossTwoReads) {
+  const testing::TemporaryFolder folder;
+  for (std::string text, wide = "\xff\xfe"; text.size() < 4; text += 'a', wide += {'a', 0}) {
+    std::string long_text = text;
+    std::string long_wide = wide;
+    for (int i = 0; i < 40'000; ++i) {
+      long_text += "\U0001f601";
+      long_wide += "\x3d\xd8\x01\xde";
+    }
+    EXPECT_TRUE(read_text_file(folder.write("narrow.txt", long_text)) == long_text);
+    EXPECT_TRUE(read_text_file(folder.write("wide.txt", long_wide)) == long_text);
+  }
 }
 
 TEST(Log, QuotedInputCannotStartALine) { EXPECT_EQ(log::printable("a\n\x1b"), "a\\x0a\\x1b"); }

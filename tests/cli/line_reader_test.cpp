@@ -20,6 +20,13 @@ TEST(LineReader, SkipsMarksAndBlankLinesButCountsThem) {
   EXPECT_FALSE(reader.next());
 }
 
+TEST(LineReader, CountsEveryKindOfLineEndOnce) {
+  const testing::TemporaryFolder folder;
+  const std::string first((1 << 16) - 1, 'x');  // so that its CR and its LF come in two reads
+  LineReader reader(folder.write("lines", first + "\r\nb\rc\nd"));
+  for (int number = 1; number <= 4; ++number) EXPECT_EQ(reader.next()->number, number);
+}
+
 TEST(LineReader, GoesOnAfterALineThatIsTooLong) {
   constexpr std::size_t kLimit = 100'000;
   const std::string longest(kLimit, 'x');

@@ -34,7 +34,7 @@ def save_as(path, encoding, mark=""):
     path.write_bytes((mark + path.read_bytes().decode().replace("\n", "\r\n")).encode(encoding))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
 @pytest.mark.parametrize("names", [("qwen3_5",), ("mistral4-nvfp4", "mistral4.eagle")])
 def test_a_mark_and_crlf_change_nothing(outrider, copy, names, encoding):
     model, *drafter = folders = [copy(name) for name in names]
@@ -51,9 +51,7 @@ def test_a_mark_and_crlf_change_nothing(outrider, copy, names, encoding):
     assert answer() == expected
 
 
-@pytest.mark.parametrize(
-    ("encoding", "cause"), [("cp1252", "Latin-1"), ("utf-16-le", "UTF-16"), ("utf-32", "UTF-32")]
-)
+@pytest.mark.parametrize(("encoding", "cause"), [("cp1252", "Latin-1"), ("utf-16-le", "UTF-16")])
 @pytest.mark.parametrize(
     "name",
     [
@@ -71,4 +69,5 @@ def test_another_encoding_is_named(outrider, copy, name, encoding, cause):
     report = json.loads(run(outrider, "check", model, "--json", status=1).stdout)
     (error,) = [found for found in report["findings"] if found["severity"] == "error"]
     assert error["file"] == str(model / name)
+    assert error["message"].startswith("line ")
     assert cause in error["message"] and "as UTF-8" in error["message"]
