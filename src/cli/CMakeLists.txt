@@ -1,8 +1,9 @@
 find_package(CLI11 REQUIRED)
+find_library(YAML_CPP_LIBRARY yaml-cpp REQUIRED)  # its CMake target's name differs between releases
 
 outrider_library(cli
   USES backend_cpu backend_cuda compare drafters engine models ranks report request server
-  PRIVATE CLI11::CLI11)
+  PRIVATE CLI11::CLI11 ${YAML_CPP_LIBRARY})
 set_source_files_properties(flags/version.cpp PROPERTIES
   COMPILE_DEFINITIONS OUTRIDER_VERSION="${PROJECT_VERSION}")
 # Flags are parsed once, and optimising CLI11 would only slow the build.

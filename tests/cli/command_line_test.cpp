@@ -5,10 +5,8 @@
 
 #include <random>
 
-#include "base/json.h"
-#include "base/text_file.h"
 #include "cli/flags/values.h"
-#include "support/files.h"
+#include "parsing.h"
 
 namespace outrider {
 namespace {
@@ -17,49 +15,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::UnorderedElementsAreArray;
-using Arguments = std::vector<std::string>;
 using Kind = DrafterRequest::Kind;
-
-CommandLine serve(Arguments flags) {
-  flags.insert(flags.begin(), {"serve", "target"});
-  return parse_command_line(flags);
-}
-
-Arguments subjects(const CommandLine& line, Severity severity) {
-  Arguments result;
-  for (const Finding& finding : line.verdicts.all()) {
-    if (finding.severity == severity) result.push_back(finding.subject);
-  }
-  return result;
-}
-
-Arguments refused(const Arguments& flags) { return subjects(serve(flags), Severity::kError); }
-Arguments noted(const Arguments& flags) { return subjects(serve(flags), Severity::kNote); }
-
-DeploymentOptions deployed(const Arguments& flags) {
-  const CommandLine line = serve(flags);
-  EXPECT_THAT(subjects(line, Severity::kError), IsEmpty());
-  return line.deployment;
-}
-
-TEST(Recipes, EveryArgumentGetsItsVerdict) {
-  const auto path = testing::reference_path("conformance/text/recipes.json");
-  if (!path) GTEST_SKIP() << testing::kNoReferenceData;
-  const Json recipes = parse_json(read_text_file(*path), *path)["recipes"];
-  ASSERT_FALSE(recipes.empty());
-  for (const Json& recipe : recipes) {
-    SCOPED_TRACE(recipe["name"].get<std::string>());
-    for (const char* command : {"serve", "check"}) {
-      Arguments arguments = recipe["arguments"];
-      arguments.insert(arguments.begin(), command);
-      const CommandLine line = parse_command_line(arguments);
-      EXPECT_THAT(subjects(line, Severity::kNote),
-                  UnorderedElementsAreArray(recipe["noted"].get<Arguments>()));
-      EXPECT_THAT(subjects(line, Severity::kError),
-                  UnorderedElementsAreArray(recipe["refused"].get<Arguments>()));
-    }
-  }
-}
 
 TEST(Spelling, DashesUnderscoresAndEqualsAreAlike) {
   for (const Arguments& flags : {Arguments{"--max-num-seqs", "7"},
@@ -122,9 +78,9 @@ TEST(Quantities, SuffixesAreDecimalInLowerCaseAndBinaryInUpper) {
 }
 
 TEST(Verdicts, IgnoredFlagsTakeTheirValuesWithThem) {
-  EXPECT_THAT(noted({"--kv-cache-dtype", "fp8", "--no-enforce-eager", "--mm-anything", "1",
+  EXPECT_THAT(noted({"--block-size", "16", "--no-enforce-eager", "--mm-anything", "1",
                      "--limit-mm-per-prompt.image", "0", "--load-format", "fastsafetensors"}),
-              ElementsAre("--kv-cache-dtype", "--no-enforce-eager", "--mm-anything",
+              ElementsAre("--block-size", "--no-enforce-eager", "--mm-anything",
                           "--limit-mm-per-prompt", "--load-format"));
   EXPECT_THAT(refused({"--block-size", "16", "-pp=1", "--no-enable-lora"}), IsEmpty());
 }
@@ -148,7 +104,7 @@ TEST(Verdicts, CompareRefusesOtherMachinesOnce) {
 }
 
 TEST(Verdicts, EveryFaultIsNamedAtOnce) {
-  EXPECT_THAT(refused({"--enable-lora", "-pp", "2", "--block-size", "--dtype", "half", "--port",
+  EXPECT_THAT(refused({"--enable-lora", "-pp", "2", "--block-size", "--dtype", "int8", "--port",
                        "70000", "--hf-overrides", "{"}),
               UnorderedElementsAreArray(
                   {"--enable-lora", "-pp", "--block-size", "--dtype", "--port", "--hf-overrides"}));

@@ -100,6 +100,11 @@ def request() -> Iterator[bytes]:
         yield compact(body) + b" "  # its length picks the model
 
 
+def flags() -> Iterator[bytes]:
+    yield b"model: m\nport: 8000\nenforce-eager: true\napi-key: [a, 'b']\n"
+    yield b"hf-overrides: &a\n  b: [1.5, ~, off]\n  c: |\n    text\nspeculative-config: *a\n"
+
+
 @dataclass(frozen=True)
 class Target:
     seeds: Callable[[], Iterator[bytes]]
@@ -110,6 +115,7 @@ class Target:
 TARGETS = {
     "safetensors": Target(safetensors, ("checkpoint/formats/*", "base/dtype.cpp"), 1024),
     "pickle": Target(pickle, ("checkpoint/formats/*",), 4096),
+    "flags": Target(flags, ("cli/flags/config_file.cpp",), 1024),
     "jinja": Target(jinja, ("text/jinja/*",), 16384),
     "output": Target(output, ("parsers/*.cpp",), 1024),
     "tokenizer": Target(tokenizer, ("text/bpe/*",), 32768),

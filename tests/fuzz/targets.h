@@ -30,6 +30,9 @@ void output(std::string_view input);
 // The body of a request, which is given to every route.
 void request(std::string_view input);
 
+// The YAML file of --config.
+void flags(std::string_view input);
+
 template <class Action>
 void allowing_errors(Action action) {
   try {

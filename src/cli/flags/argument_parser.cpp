@@ -3,10 +3,8 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-#include <numeric>
 
 #include "base/error.h"
-#include "cli/flags/vllm_arguments.h"
 
 namespace outrider {
 namespace {
@@ -62,67 +60,23 @@ CLI::Option* add_reader(CLI::App& command, const std::string& name, const char* 
   return command.add_option(name, std::move(read_all), help)->take_all();
 }
 
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i <= to.size(); ++i) {
-      const std::size_t replace = diagonal + (letter == to[i - 1] ? 0 : 1);
-      diagonal = row[i];
-      row[i] = std::min({replace, row[i] + 1, row[i - 1] + 1});
-    }
-  }
-  return row.back();
-}
-
-std::string advice_for(const CLI::App& command, const std::string& unknown) {
-  std::string advice = fmt::format("`outrider {} --help` lists the flags", command.get_name());
-  std::size_t closest = unknown.size() / 4 + 1;
-  for (const CLI::Option* option : command.get_options()) {
-    for (const std::string& name : option->get_lnames()) {
-      if (const std::size_t distance = edit_distance(unknown, "--" + name); distance < closest) {
-        closest = distance;
-        advice = fmt::format("did you mean --{}?", name);
-      }
-    }
-  }
-  return advice;
-}
-
-// CLI11 would name only what is left over at the end, after taking an unknown flag's value for
-// the model or the prompt.
-bool report_unknown_flags(const CLI::App& command, std::span<const std::string> arguments,
-                          Findings& verdicts) {
-  bool any = false;
-  for (const std::string& argument : arguments) {
-    if (argument == "--") break;
-    const std::string name = argument.substr(0, argument.find('='));
-    if (looks_like_flag(argument) && command.get_option_no_throw(name) == nullptr) {
-      verdicts.error("", name, "unknown flag", advice_for(command, name));
-      any = true;
-    }
-  }
-  return any;
-}
-
 }  // namespace
 
 void FlagGroup::positional(const char* name, const char* help, Reader read) const {
   add_reader(*command_, name, help, std::move(read), *verdicts_);
 }
 
-void FlagGroup::value(const char* name, const char* type, const char* help, Reader read) const {
+void FlagGroup::add(const char* name, Takes takes, const char* type, const char* help,
+                    Reader read) const {
   add_reader(*command_, name, help, std::move(read), *verdicts_)->type_name(type)->group(heading_);
-}
-
-void FlagGroup::values(const char* name, const char* type, const char* help, Reader read) const {
-  value(name, type, help, std::move(read));
-  command_->get_option(name)->expected(1, -1)->allow_extra_args();
+  declared_->push_back({name, takes});
 }
 
 void FlagGroup::toggle(const char* names, const char* help, bool& on) const {
-  command_->add_flag(names, on, help)->group(heading_);
+  const CLI::Option* option = command_->add_flag(names, on, help)->group(heading_);
+  for (const std::string& name : option->get_lnames()) {
+    declared_->push_back({"--" + name, Takes::kNothing});
+  }
 }
 
 ArgumentParser::ArgumentParser(const std::string& summary, const std::string& footer,
@@ -140,7 +94,7 @@ ArgumentParser::~ArgumentParser() = default;
 FlagGroup ArgumentParser::add_command(const std::string& name, const std::string& summary,
                                       const std::string& examples) {
   CLI::App* command = app_->add_subcommand(name, summary)->footer("Examples:\n" + examples);
-  return {*command, "Options", verdicts_};
+  return {*command, "Options", verdicts_, declared_};
 }
 
 ArgumentParser::Result ArgumentParser::parse(std::span<const std::string> arguments) {
@@ -151,7 +105,6 @@ ArgumentParser::Result ArgumentParser::parse(std::span<const std::string> argume
                     "`outrider --help` lists the commands");
     return {};
   }
-  if (!commands.empty() && report_unknown_flags(*commands.front(), arguments, verdicts_)) return {};
 
   try {
     app_->parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));

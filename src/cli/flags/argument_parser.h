@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "checkpoint/findings.h"
+#include "cli/flags/known_flag.h"
 
 namespace CLI {
 class App;
@@ -22,20 +23,38 @@ class FlagGroup {
  public:
   using Reader = std::function<void(const std::string&)>;
 
-  FlagGroup(CLI::App& command, std::string heading, Findings& verdicts)
-      : command_(&command), heading_(std::move(heading)), verdicts_(&verdicts) {}
+  FlagGroup(CLI::App& command, std::string heading, Findings& verdicts,
+            std::vector<KnownFlag>& declared)
+      : command_(&command),
+        heading_(std::move(heading)),
+        verdicts_(&verdicts),
+        declared_(&declared) {}
 
-  FlagGroup under(std::string heading) const { return {*command_, std::move(heading), *verdicts_}; }
+  FlagGroup under(std::string heading) const {
+    return {*command_, std::move(heading), *verdicts_, *declared_};
+  }
+  FlagGroup unlisted() const { return under(""); }
 
   void positional(const char* name, const char* help, Reader read) const;
-  void value(const char* name, const char* type, const char* help, Reader read) const;
-  void values(const char* name, const char* type, const char* help, Reader read) const;  // a b c
+  void value(const char* name, const char* type, const char* help, Reader read) const {
+    add(name, Takes::kValue, type, help, std::move(read));
+  }
+  // Without its value, such a flag does nothing.
+  void optional_value(const char* name, const char* type, const char* help, Reader read) const {
+    add(name, Takes::kOptionalValue, type, help, std::move(read));
+  }
+  void values(const char* name, const char* type, const char* help, Reader read) const {
+    add(name, Takes::kList, type, help, std::move(read));
+  }
   void toggle(const char* names, const char* help, bool& on) const;  // "--x" or "--x,!--no-x"
 
  private:
+  void add(const char* name, Takes takes, const char* type, const char* help, Reader read) const;
+
   CLI::App* command_;
   std::string heading_;
   Findings* verdicts_;
+  std::vector<KnownFlag>* declared_;
 };
 
 // The program's subcommands. This is all that the rest of the program sees of CLI11.
@@ -53,11 +72,15 @@ class ArgumentParser {
 
   FlagGroup add_command(const std::string& name, const std::string& summary,
                         const std::string& examples);
+  const std::vector<KnownFlag>& declared() const { return declared_; }
+
+  // Each flag is spelt as it was declared, with at most one value.
   Result parse(std::span<const std::string> arguments);
 
  private:
   std::unique_ptr<CLI::App> app_;
   Findings& verdicts_;
+  std::vector<KnownFlag> declared_ = {{"--help", Takes::kNothing}};
 };
 
 }  // namespace outrider

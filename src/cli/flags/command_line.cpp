@@ -1,16 +1,17 @@
 #include "cli/flags/command_line.h"
 
-#include <cctype>
 #include <filesystem>
 
 #include "base/error.h"
 #include "cli/flags/argument_parser.h"
 #include "cli/flags/compare_flags.h"
 #include "cli/flags/engine_flags.h"
+#include "cli/flags/log_flags.h"
 #include "cli/flags/server_flags.h"
 #include "cli/flags/values.h"
 #include "cli/flags/version.h"
 #include "cli/flags/vllm_arguments.h"
+#include "cli/flags/vllm_equivalents.h"
 
 namespace outrider {
 namespace {
@@ -18,15 +19,6 @@ namespace {
 using Text = const std::string&;
 
 constexpr int kMaxBenchPrompts = 1 << 16;
-
-// Also takes the names of Python's levels, as vLLM does.
-log::Level read_log_level(std::string name) {
-  using enum log::Level;
-  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  if (name == "critical") return kError;
-  return read_choice<log::Level>(
-      name, {{"debug", kDebug}, {"info", kInfo}, {"warning", kWarning}, {"error", kError}});
-}
 
 void declare_json(const FlagGroup& flags, CommandLine& line) {
   flags.toggle("--json", "Write the result as JSON", line.json);
@@ -44,11 +36,6 @@ void declare_report(const FlagGroup& flags, CommandLine& line) {
               [&](Text path) { line.report = read_name(path); });
 }
 
-void declare_log_level(const FlagGroup& flags, CommandLine& line) {
-  flags.value("--log-level", "debug|info|warning|error", "The least that the log shows (info)",
-              [&](Text name) { line.log_level = read_log_level(name); });
-}
-
 void declare_request(const FlagGroup& flags, RequestFlags& request) {
   flags.value("--temperature", "T", "0 is greedy",
               [&](Text t) { request.temperature = read_number(t, 0, 2); });
@@ -60,15 +47,18 @@ void declare_request(const FlagGroup& flags, RequestFlags& request) {
               [&](Text n) { request.seed = read_integer(n); });
   flags.value("--max-tokens", "N", "The longest answer",
               [&](Text n) { request.max_tokens = read_count(n); });
-  flags.value("--system", "TEXT", "A system message", [&](Text text) { request.system = text; });
+  flags.value("--system", "TEXT", "A system message",
+              [&](Text text) { request.system = read_text(text); });
 }
 
 void declare_generate(const FlagGroup& flags, CommandLine& line) {
   flags.positional("PROMPT", "One turn of a chat. By default it is read from standard input",
-                   [&](Text prompt) { line.generate.prompt = prompt; });
+                   [&](Text prompt) { line.generate.prompt = read_text(prompt); });
   declare_input(flags, line);
   declare_json(flags, line);
   flags.toggle("--trace", "With --json: list every round's draft", line.generate.trace);
+  flags.toggle("--chat", "With --input: a `prompt` of text is a turn of a chat too",
+               line.generate.chat);
   flags.toggle("--raw", "Continue prompts as they are, with no chat template", line.generate.raw);
   declare_request(flags.under("Sampling (with --input, for requests that do not say)"),
                   line.request);
@@ -198,6 +188,8 @@ void report_conflicts(CommandLine& line) {
   forbid(line.command == Command::kCheck && !line.probe && (has_input || line.request.max_tokens),
          has_input ? "--input" : "--max-tokens", "only a probe runs prompts", "add --probe");
   forbid(line.generate.trace && !line.json, "--trace", "is written only as JSON", "add --json");
+  forbid(line.generate.raw && line.generate.chat, "--chat", "contradicts --raw",
+         "keep one of the two");
   forbid(line.generate.raw && line.request.system, "--system", "a raw prompt has no messages",
          "remove --raw or --system");
 }
@@ -207,30 +199,44 @@ void report_conflicts(CommandLine& line) {
 CommandLine parse_command_line(std::span<const std::string> arguments) {
   CommandLine line;
   EngineFlags engine_flags(line);
+  LogFlags log_flags(line);
+  VllmEquivalents equivalents(line);
   ArgumentParser parser("Fast language models, with speculation that never changes the output.",
                         "`outrider COMMAND --help` lists a command's flags.\n"
                         "Exit status: 0 done, 1 the files or requests are at fault, 2 the command "
                         "line is.",
                         describe_version, line.verdicts);
+  bool has_command = false;
   for (const CommandEntry& entry : kCommands) {
     const FlagGroup flags = parser.add_command(entry.name, entry.summary, entry.examples);
     if (arguments.empty() || arguments.front() != entry.name) continue;
+    has_command = true;
     line.command = entry.command;
     flags.positional("MODEL", "A folder or a Hugging Face name",
                      [&](Text name) { line.deployment.model.name = name; });
     entry.declare(flags, line);
-    declare_log_level(flags, line);
+    flags.value("--config", "FILE.yaml", "More flags, as vLLM's YAML. The command line wins",
+                [](Text) {});  // translate_vllm_arguments reads it
+    log_flags.declare(flags);
+    equivalents.declare(flags);
     engine_flags.declare(flags);
   }
 
-  const auto parsed = parser.parse(translate_vllm_arguments(arguments, line.verdicts));
+  const Translation translation =
+      has_command ? translate_vllm_arguments(arguments, parser.declared(), line.verdicts)
+                  : Translation{.arguments = {arguments.begin(), arguments.end()}};
+  const auto parsed = translation.has_unknown_flags ? ArgumentParser::Result()
+                                                    : parser.parse(translation.arguments);
   line.help = parsed.help;
   if (parsed.complete) {
-    engine_flags.finish();
+    log_flags.finish();
+    equivalents.finish();
+    engine_flags.finish(translation.configured_model);
     if (line.command == Command::kCompare) settle_other_model(line);
     settle_server_flags(line);
     report_conflicts(line);
   }
+  line.verdicts = translation.with_sources(line.verdicts);
   return line;
 }
 

@@ -29,6 +29,7 @@ struct RequestFlags {
 struct GenerateFlags {
   std::optional<std::string> prompt;
   bool raw = false;
+  bool chat = false;
   bool trace = false;
 };
 
@@ -99,7 +100,7 @@ struct CommandLine {
   CompareFlags compare;
 };
 
-// `arguments` follow the program's name. No file is touched.
+// `arguments` follow the program's name. The only file that is read is that of --config.
 CommandLine parse_command_line(std::span<const std::string> arguments);
 
 }  // namespace outrider

@@ -34,20 +34,25 @@ std::vector<std::string> spell(const SpeculationFlags& flags) {
 }  // namespace
 
 Precision read_precision(Text name) {
-  return read_choice<Precision>(name, {{"auto", Precision::kBFloat16},
-                                       {"bfloat16", Precision::kBFloat16},
-                                       {"float32", Precision::kFloat32}});
+  using enum Precision;
+  return read_choice<Precision>(name, {{"auto", kBFloat16},
+                                       {"bfloat16", kBFloat16},
+                                       {"half", kBFloat16},
+                                       {"float16", kBFloat16},
+                                       {"float", kFloat32},
+                                       {"float32", kFloat32}});
 }
 
 void read_quantization(Text name, DeploymentOptions& options) {
-  options.quantization = read_choice<Quantization>(name, {{"int8", Quantization::kInt8},
-                                                          {"int4", Quantization::kInt4},
-                                                          {"fp8", Quantization::kNone},
-                                                          {"modelopt", Quantization::kNone},
-                                                          {"modelopt_fp4", Quantization::kNone},
-                                                          {"compressed-tensors", {}}});
-  const bool is_claim = options.quantization == Quantization::kNone;
-  options.claimed_quantization = !is_claim ? "" : name == "modelopt_fp4" ? "modelopt" : name;
+  using enum Quantization;
+  const std::string family = name.starts_with("modelopt_") ? "modelopt" : name;
+  options.quantization = read_choice<Quantization>(family, {{"int8", kInt8},
+                                                            {"int4", kInt4},
+                                                            {"fp8", kNone},
+                                                            {"modelopt", kNone},
+                                                            {"compressed-tensors", kNone},
+                                                            {"None", kNone}});
+  options.claimed_quantization = options.quantization == kNone && name != "None" ? family : "";
 }
 
 void EngineFlags::declare(const FlagGroup& command) {
@@ -96,12 +101,19 @@ void EngineFlags::declare_model(const FlagGroup& flags) {
               [&](Text name) { options.model.revision = name; });
   flags.value("--download-dir", "DIR", "The cache of Hugging Face files, in place of the usual one",
               [&](Text path) { options.model.download_folder = read_name(path); });
-  flags.value("--hf-token", "TOKEN",
-              "For gated models. By default: HF_TOKEN or the saved login, which other users of "
-              "the machine cannot see",
-              [&](Text token) { options.model.token = token; });
-  flags.value("--dtype", "auto|bfloat16|float32", "The precision of activations and the cache",
-              [&](Text name) { options.precision = read_precision(name); });
+  flags.optional_value(
+      "--hf-token", "TOKEN",
+      "For gated models. By default: HF_TOKEN or the saved login, which other users of "
+      "the machine cannot see",
+      [&](Text token) { options.model.token = token; });
+  flags.value(
+      "--dtype", "auto|bfloat16|float32",
+      "The precision of activations and the cache. half and float16 mean bfloat16", [&](Text name) {
+        options.precision = read_precision(name);
+        if (name != "half" && name != "float16") return;
+        line_.verdicts.note("", "--dtype",
+                            "runs as bfloat16, the 16-bit type of activations and the cache here");
+      });
   flags.value("--quantization", "int8|int4",
               "Quantise the target while loading. vLLM's fp8, modelopt and compressed-tensors are "
               "only checked against the files",
@@ -140,8 +152,9 @@ void EngineFlags::read_load_format(Text format) {
   } else if (format == "hf") {
     model.layout = Layout::kHuggingFace;
   } else if (format == "fastsafetensors" || format == "instanttensor" ||
-             format == "runai_streamer") {
-    line_.verdicts.note("", "--load-format", "ignored: outrider has its own safetensors reader");
+             format == "runai_streamer" || format == "pt" || format == "npcache") {
+    line_.verdicts.note("", "--load-format",
+                        "ignored: outrider reads safetensors, or else PyTorch's files, by itself");
   } else if (format != "auto" && format != "safetensors" && format != "dummy") {
     fail_on_choice(format, {"auto", "safetensors", "mistral", "dummy"});
   }
@@ -208,17 +221,17 @@ void EngineFlags::declare_placement(const FlagGroup& flags) {
   flags.value("--threads", "N",
               "Of each rank. By default: every core that the process may use, divided among them",
               [&](Text n) { line_.deployment.threads = read_count(n, 1, kMaxThreads); });
-  flags.value("--device", "auto|cpu|cuda", "auto takes an NVIDIA GPU if one holds the weights",
-              [&](Text name) {
-                using enum DeviceKind;
-                line_.deployment.device = read_choice<DeviceKind>(
-                    name, {{"auto", kAuto}, {"cpu", kCpu}, {"cuda", kCuda}});
-              });
+  flags.value(
+      "--device", "auto|cpu|cuda", "auto takes an NVIDIA GPU if there is one", [&](Text name) {
+        using enum DeviceKind;
+        line_.deployment.device =
+            read_choice<DeviceKind>(name, {{"auto", kAuto}, {"cpu", kCpu}, {"cuda", kCuda}});
+      });
   declare_rank_flags(flags, line_);
 }
 
 // With --model, what was read as the model is the prompt, or the other model.
-void EngineFlags::settle_model_name() {
+void EngineFlags::settle_model_name(Text default_model) {
   std::string& name = line_.deployment.model.name;
   if (!model_flag_.empty()) {
     if (!name.empty() && line_.command == Command::kGenerate && !line_.generate.prompt) {
@@ -231,6 +244,7 @@ void EngineFlags::settle_model_name() {
     }
     name = model_flag_;
   }
+  if (name.empty()) name = default_model;
   if (name.empty()) {
     line_.verdicts.error("", "MODEL", "no model was given",
                          "name a folder or a Hugging Face model after the command");
@@ -266,8 +280,8 @@ void EngineFlags::settle_contenders() {
   speculation_ = {.drafter = "none"};
 }
 
-void EngineFlags::finish() {
-  settle_model_name();
+void EngineFlags::finish(Text default_model) {
+  settle_model_name(default_model);
   settle_tokenizer();
   settle_rank_flags(line_);
   if (line_.command == Command::kBench) settle_contenders();

@@ -16,7 +16,7 @@ class EngineFlags {
   explicit EngineFlags(CommandLine& line) : line_(line) {}
 
   void declare(const FlagGroup& command);
-  void finish();
+  void finish(const std::string& default_model);
 
  private:
   void declare_model(const FlagGroup& flags);
@@ -25,7 +25,7 @@ class EngineFlags {
   void declare_placement(const FlagGroup& flags);
   void declare_text(const FlagGroup& flags);
   void read_load_format(const std::string& format);
-  void settle_model_name();
+  void settle_model_name(const std::string& default_model);
   void settle_tokenizer();
   void settle_contenders();
 

@@ -84,7 +84,8 @@ void declare_limits(const FlagGroup& flags, ServerLimits& limits) {
   flags.value("--max-body-size", "BYTES", "A larger request gets 413 (16M)",
               [&](Text n) { limits.max_body_bytes = read_count(n); });
   flags.value("--max-queued-seqs", "N",
-              "A request past this many unfinished sequences gets 503 (1024)",
+              "A request past this many unfinished sequences gets 503; one request counts for at "
+              "most an eighth of it (1024)",
               [&](Text n) { limits.max_queued_sequences = read_count(n); });
   flags.value("--idle-timeout", "SECONDS",
               "Drop a client that sends or reads nothing for so long (60)",

@@ -4,9 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
-#include "base/json.h"
+#include "cli/flags/object_keys.h"
 #include "cli/flags/reading_flags.h"
 #include "cli/flags/values.h"
 #include "cli/registry.h"
@@ -18,123 +17,64 @@ constexpr int kMaxDraftTokens = 1024;
 constexpr int kMaxMatchTokens = 1024;
 constexpr int kMaxNumber = 1 << 30;
 
-struct KeyVerdict {
-  std::string_view key;
-  std::string_view remark;
-};
-
-constexpr std::string_view kFollowsTarget = "the drafter runs as the target does";
-constexpr std::string_view kMeasured = "the engine sizes drafts by what they cost and earn";
-constexpr std::string_view kExact = "drafts are always accepted exactly as plain decoding samples";
-
-constexpr auto kIgnoredKeys = std::to_array<KeyVerdict>({
-    {"draft_sample_method", "drafters always sample with the target's noise"},
-    {"parallel_drafting", "the drafter's files say whether it drafts in parallel"},
-    {"quantization", "the drafter's files say how it is stored"},
-    {"code_revision", "code in a checkpoint is never run"},
-    {"rejection_sample_method", kExact},
-    {"enforce_eager", kFollowsTarget},
-    {"kv_cache_dtype", kFollowsTarget},
-    {"attention_backend", kFollowsTarget},
-    {"moe_backend", kFollowsTarget},
-    {"draft_tensor_parallel_size", kFollowsTarget},
-    {"draft_decode_context_parallel_size", kFollowsTarget},
-    {"draft_enable_eplb", kFollowsTarget},
-    {"draft_load_config", kFollowsTarget},
-    {"draft_lm_head_quantization", kFollowsTarget},
-    {"use_local_argmax_reduction", kFollowsTarget},
-    {"index_share_for_mtp_iteration", kFollowsTarget},
-    {"num_speculative_tokens_per_batch_size", kMeasured},
-    {"enable_adaptive_verification", kMeasured},
-    {"dspark_draft_topk", kMeasured},
-    {"suffix_decoding_max_spec_factor", kMeasured},
-    {"suffix_decoding_min_token_prob", kMeasured},
-});
-
 constexpr std::string_view kChangesOutput = "remove it: speculation never changes the output here";
 
-constexpr auto kRefusedKeys = std::to_array<KeyVerdict>({
-    {"synthetic_acceptance_rates", kChangesOutput},
-    {"synthetic_acceptance_length", kChangesOutput},
-    {"xpress_topc", "remove it"},
-    {"speculator_options", "remove it: the drafter's own config is read"},
-    {"prefill_context_kv_only", "remove it"},
-    {"tensor_parallel_size", "remove it: the drafter runs as the target does"},
+// Keys that share a remark, with spaces between them.
+struct KeyGroup {
+  std::string_view remark;
+  std::string_view keys;
+};
+
+constexpr auto kIgnoredKeys = std::to_array<KeyGroup>({
+    {"drafters always sample with the target's noise",
+     "draft_sample_method draft_temperature_scale"},
+    {"the drafter's files say whether it drafts in parallel", "parallel_drafting"},
+    {"the drafter's files say how it is stored", "quantization"},
+    {"code in a checkpoint is never run", "code_revision"},
+    {"logprobs are the same with and without speculation", "disable_logprobs"},
+    {"the drafter runs as the target does",
+     "enforce_eager kv_cache_dtype attention_backend moe_backend draft_tensor_parallel_size "
+     "draft_decode_context_parallel_size draft_enable_eplb draft_load_config "
+     "draft_lm_head_quantization use_local_argmax_reduction index_share_for_mtp_iteration "
+     "disable_padded_drafter_batch disable_mqa_scorer"},
+    {"the engine sizes drafts by what they cost and earn",
+     "num_speculative_tokens_per_batch_size disable_by_batch_size speculative_token_tree "
+     "enable_adaptive_verification dspark_draft_topk suffix_decoding_max_spec_factor "
+     "suffix_decoding_min_token_prob"},
 });
 
-// The object's keys, each read once; what is left unread at the end gets its verdict.
-class Keys {
- public:
-  Keys(const std::string& text, Findings& verdicts)
-      : object_(text.empty() ? Json::object() : parse_json(text, "--speculative-config")),
-        verdicts_(verdicts) {}
+constexpr auto kRefusedKeys = std::to_array<KeyGroup>({
+    {kChangesOutput,
+     "synthetic_acceptance_rates synthetic_acceptance_length fly_window_size "
+     "fly_entropy_threshold fly_entropy_top_k posterior_threshold posterior_alpha"},
+    {"remove it: the drafter's own config is read", "speculator_options xpress_topc"},
+    {"remove it: one server does both prefill and decoding",
+     "prefill_context_kv_only prefill_skip_draft_verification"},
+    {"remove it: the drafter runs as the target does", "tensor_parallel_size"},
+    {"remove it: it is for vLLM to fill in",
+     "custom_method resolved_draft_num_redundant_experts target_model_config "
+     "target_parallel_config draft_model_config draft_parallel_config"},
+});
 
-  void refuse(std::string_view key, std::string message, std::string_view fix) {
-    verdicts_.error("", subject(key), std::move(message), std::string(fix));
+void judge_unread_keys(ObjectKeys& keys) {
+  for (const auto& [remark, names] : kIgnoredKeys) {
+    for (const std::string& key : words_of(names)) keys.ignore(key, remark);
   }
-
-  std::string text(const char* key) {
-    const Json* value = take(key);
-    if (value == nullptr) return "";
-    return value->is_string() ? value->get<std::string>() : dump_json(*value);
-  }
-
-  std::optional<int> count(const char* key, int least, int most) {
-    if (!has(key)) return std::nullopt;
-    const std::string written = text(key);
-    const auto value = parse_quantity(written);
-    if (value && *value >= least && *value <= most) return static_cast<int>(*value);
-    refuse(key,
-           fmt::format("expected a whole number from {} to {}, found {}", least, most, written),
-           "");
-    return std::nullopt;
-  }
-
-  std::optional<bool> peek_switch(const char* key) const {
-    if (!has(key) || !object_.at(key).is_boolean()) return std::nullopt;
-    return object_.at(key).get<bool>();
-  }
-
-  void judge_the_rest() {
-    for (const auto& [key, value] : object_.items()) {
-      if (!value.is_null() && !taken_.contains(key)) judge(key, value);
+  for (const char* key : {"rejection_sample_method", "acceptance_method"}) {
+    const std::string method = keys.text(key);
+    if (method == "standard" || method == "block" || method == "rejection_sampler") {
+      keys.ignore(key, "drafts are always accepted exactly as plain decoding samples");
+    } else if (!method.empty()) {
+      keys.refuse(key, fmt::format("{} is not supported", method), kChangesOutput);
     }
   }
-
- private:
-  static std::string subject(std::string_view key) {
-    return fmt::format("--speculative-config.{}", key);
+  for (const auto& [remark, names] : kRefusedKeys) {
+    for (const std::string& key : words_of(names)) keys.refuse_if_set(key, remark);
   }
-
-  bool has(const char* key) const { return object_.contains(key) && !object_.at(key).is_null(); }
-
-  const Json* take(const char* key) {
-    taken_.insert(key);
-    return has(key) ? &object_.at(key) : nullptr;
-  }
-
-  void judge(const std::string& key, const Json& value) {
-    const auto* ignored = std::ranges::find(kIgnoredKeys, key, &KeyVerdict::key);
-    const auto* refused = std::ranges::find(kRefusedKeys, key, &KeyVerdict::key);
-    if (key == "rejection_sample_method" && value != "standard" && value != "block") {
-      refuse(key, fmt::format("{} is not supported", dump_json(value)), kChangesOutput);
-    } else if (ignored != kIgnoredKeys.end()) {
-      verdicts_.note("", subject(key), fmt::format("ignored: {}", ignored->remark));
-    } else if (refused != kRefusedKeys.end()) {
-      refuse(key, "not supported", refused->remark);
-    } else if (key.starts_with("fly_")) {
-      refuse(key, "not supported", kChangesOutput);
-    } else {
-      refuse(key, "unknown key",
-             "the usual keys are method, model and num_speculative_tokens; docs/commands.md "
-             "lists the rest");
-    }
-  }
-
-  Json object_;
-  Findings& verdicts_;
-  std::set<std::string> taken_;
-};
+  keys.refuse_the_rest(
+      "the usual keys are method, model and num_speculative_tokens; docs/commands.md lists the "
+      "rest");
+}
 
 std::string canonical_method(const std::string& method) {
   if (method.ends_with("_mtp")) return "mtp";
@@ -149,7 +89,7 @@ struct Choice {
 };
 
 // What --drafter and the keys `method` and `model` name between them.
-Choice read_choice(Keys& keys, const std::string& drafter) {
+Choice read_choice(ObjectKeys& keys, const std::string& drafter) {
   Choice choice{canonical_method(keys.text("method")), keys.text("model")};
   if (!drafter.empty()) {
     if (!choice.model.empty() && choice.model != drafter) {
@@ -173,7 +113,8 @@ Choice read_choice(Keys& keys, const std::string& drafter) {
   return choice;
 }
 
-DrafterRequest read_drafter(Keys& keys, const Choice& choice, const CheckpointSource& target) {
+DrafterRequest read_drafter(ObjectKeys& keys, const Choice& choice,
+                            const CheckpointSource& target) {
   using Kind = DrafterRequest::Kind;
   const bool names_target = choice.model.empty() || choice.model == target.name;
   const std::string revision = keys.text("revision");
@@ -186,7 +127,7 @@ DrafterRequest read_drafter(Keys& keys, const Choice& choice, const CheckpointSo
                  .download_folder = target.download_folder,
                  .token = target.token},
       .method = choice.method,
-      .parallel_drafting = keys.peek_switch("parallel_drafting")};
+      .parallel_drafting = keys.boolean("parallel_drafting")};
 
   if (is_lookup(choice.method)) return {.kind = Kind::kNone, .method = choice.method};
   if (choice.method == "mtp") {
@@ -207,7 +148,7 @@ DrafterRequest read_drafter(Keys& keys, const Choice& choice, const CheckpointSo
   return request;
 }
 
-NgramOptions read_ngram(Keys& keys) {
+NgramOptions read_ngram(ObjectKeys& keys) {
   const auto least = keys.count("prompt_lookup_min", 1, kMaxMatchTokens);
   const auto most = keys.count("prompt_lookup_max", 1, kMaxMatchTokens);
   NgramOptions options;
@@ -222,7 +163,7 @@ NgramOptions read_ngram(Keys& keys) {
   return options;
 }
 
-SuffixOptions read_suffix(Keys& keys) {
+SuffixOptions read_suffix(ObjectKeys& keys) {
   SuffixOptions options;
   const auto read = [&](const char* key, int least, int most, int& value) {
     value = keys.count(key, least, most).value_or(value);
@@ -248,7 +189,7 @@ void apply_speculation_flags(const SpeculationFlags& flags, DeploymentOptions& o
     }
     options.drafter.kind = DrafterRequest::Kind::kNone;
   } else {
-    Keys keys(flags.config, verdicts);
+    ObjectKeys keys("--speculative-config", flags.config, verdicts);
     const Choice choice = read_choice(keys, flags.drafter);
     options.drafter = read_drafter(keys, choice, options.model);
     speculation.draft_tokens = keys.count("num_speculative_tokens", 1, kMaxDraftTokens);
@@ -263,7 +204,7 @@ void apply_speculation_flags(const SpeculationFlags& flags, DeploymentOptions& o
       verdicts.error("", "--no-suffix-drafts", "contradicts the drafter, which is suffix",
                      "keep one of the two, or use --drafter none for plain decoding");
     }
-    keys.judge_the_rest();
+    judge_unread_keys(keys);
   }
 
   options.drafter.overrides = flags.overrides;

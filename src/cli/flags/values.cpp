@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "text/utf8.h"
 
 namespace outrider {
 namespace {
@@ -87,11 +88,16 @@ std::string read_name(std::string_view text) {
   return std::string(text);
 }
 
+std::string read_text(std::string_view text) {
+  if (!utf8::is_valid(text)) fail<UsageError>("the text is not UTF-8; set the terminal to UTF-8");
+  return std::string(text);
+}
+
 std::vector<std::string> read_strings(std::string_view text) {
   std::vector<std::string> items;
   if (text.starts_with('[')) {
     for (const Json& item : parse_json(text, "the value")) {
-      items.push_back(item.is_string() ? item.get<std::string>() : dump_json(item));
+      items.push_back(item.is_string() ? item.get<std::string>() : spell_json(item));
     }
     return items;
   }
@@ -105,12 +111,28 @@ std::vector<std::string> read_strings(std::string_view text) {
   return items;
 }
 
+std::vector<std::string> words_of(std::string_view text) {
+  std::vector<std::string> words;
+  for (std::size_t start = 0; start < text.size();) {
+    const std::size_t end = std::min(text.find(' ', start), text.size());
+    words.emplace_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+  return words;
+}
+
 void merge_json_object(std::string& object, std::string_view text) {
+  if (text.ends_with(".json")) {
+    fail<UsageError>("expected a JSON object, found a file's name; write \"$(cat {})\"", text);
+  }
+  if (text.find('{') == std::string_view::npos) {
+    fail<UsageError>(R"(expected a JSON object, such as '{{"key": 1}}', found '{}')", text);
+  }
   const Json more = parse_json(text, "the value");
   if (!more.is_object()) fail<UsageError>("expected a JSON object, found '{}'", text);
   Json merged = object.empty() ? Json::object() : parse_json(object, "the value");
   merged.update(more, /*merge_objects=*/true);
-  object = dump_json(merged);
+  object = spell_json(merged);
 }
 
 void fail_on_choice(std::string_view text, const std::vector<std::string_view>& names) {

@@ -21,7 +21,10 @@ std::vector<int> read_counts(std::string_view text, int least, int most);  // 1,
 std::int64_t read_integer(std::string_view text);
 double read_number(std::string_view text, double least, double most);
 std::string read_name(std::string_view text);                  // any text but the empty one
+std::string read_text(std::string_view text);                  // any UTF-8
 std::vector<std::string> read_strings(std::string_view text);  // a JSON list, or a,b,c
+
+std::vector<std::string> words_of(std::string_view text);  // that spaces separate
 
 // The JSON object `text` merged into the one in `object`, which may be empty.
 void merge_json_object(std::string& object, std::string_view text);

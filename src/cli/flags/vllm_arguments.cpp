@@ -1,233 +1,31 @@
 #include "cli/flags/vllm_arguments.h"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
-#include <cstdint>
+#include <map>
 #include <optional>
 
 #include "base/error.h"
 #include "base/json.h"
+#include "cli/flags/config_file.h"
+#include "cli/flags/flag_names.h"
+#include "cli/flags/foreign_flags.h"
+#include "cli/flags/values.h"
 
 namespace outrider {
 namespace {
 
-struct Alias {
-  std::string_view typed;
-  std::string_view meant;
-};
+using Text = const std::string&;
 
-constexpr auto kAliases = std::to_array<Alias>({
-    {"-tp", "--tensor-parallel-size"},
-    {"-n", "--nnodes"},
-    {"-r", "--node-rank"},
-    {"-dp", "--data-parallel-size"},
-    {"-pp", "--pipeline-parallel-size"},
-    {"-ep", "--enable-expert-parallel"},
-    {"-sc", "--speculative-config"},
-    {"-cc", "--compilation-config"},
-    {"-q", "--quantization"},
-    {"--kv-cache-memory-bytes", "--kv-cache-memory"},
-    {"--distributed-timeout-seconds", "--startup-timeout"},
-    {"--spec-method", "--speculative-config.method"},
-    {"--spec-model", "--speculative-config.model"},
-    {"--spec-tokens", "--speculative-config.num_speculative_tokens"},
-});
-
-enum class Takes : std::uint8_t { kNothing, kValue, kEither };
-
-struct ForeignFlag {
-  std::string_view name;
-  Takes takes;
-  std::string_view remark;
-};
-
-constexpr std::string_view kOwnKernels = "outrider chooses its own kernels";
-constexpr std::string_view kOwnScheduler = "outrider has one scheduler, which needs no tuning";
-constexpr std::string_view kOwnCache = "the cache is laid out to suit the model";
-constexpr std::string_view kOwnRanks = "outrider has one way to start ranks and to split a model";
-constexpr std::string_view kOwnServer = "outrider has its own HTTP server";
-constexpr std::string_view kTextOnly = "only the language model runs";
-
-constexpr ForeignFlag kMultimodal{"--mm-", Takes::kEither, kTextOnly};
-
-constexpr auto kIgnored = std::to_array<ForeignFlag>({
-    {"--trust-remote-code", Takes::kNothing, "code in a checkpoint is never run"},
-    {"--kv-cache-dtype", Takes::kValue,
-     "the cache holds bfloat16, or float32 under --dtype float32"},
-    {"--disable-custom-all-reduce", Takes::kNothing, kOwnRanks},
-    {"--distributed-executor-backend", Takes::kValue, kOwnRanks},
-    {"--attention-backend", Takes::kValue, kOwnKernels},
-    {"--moe-backend", Takes::kValue, kOwnKernels},
-    {"--enforce-eager", Takes::kNothing, kOwnKernels},
-    {"--disable-cascade-attn", Takes::kNothing, kOwnKernels},
-    {"--enable-flashinfer-autotune", Takes::kNothing, kOwnKernels},
-    {"--compilation-config", Takes::kValue, kOwnKernels},
-    {"--max-cudagraph-capture-size", Takes::kValue, kOwnKernels},
-    {"--async-scheduling", Takes::kNothing, kOwnScheduler},
-    {"--enable-chunked-prefill", Takes::kNothing, "long prompts are always read in chunks"},
-    {"--block-size", Takes::kValue, kOwnCache},
-    {"--mamba-cache-mode", Takes::kValue, kOwnCache},
-    {"--swap-space", Takes::kValue, "a preempted sequence is computed again, never swapped"},
-    {"--disable-hybrid-kv-cache-manager", Takes::kNothing, kOwnCache},
-    {"--enable-mfu-metrics", Takes::kNothing, "`outrider bench` reports how busy the machine is"},
-    {"--disable-log-requests", Takes::kNothing, "prompts are never logged"},
-    {"--disable-log-stats", Takes::kNothing, "--log-interval 0 turns the statistics off"},
-    {"--disable-uvicorn-access-log", Takes::kNothing, kOwnServer},
-    {"--uvicorn-log-level", Takes::kValue, kOwnServer},
-    {"--limit-mm-per-prompt", Takes::kValue, kTextOnly},
-});
-
-constexpr auto kRefused = std::to_array<ForeignFlag>({
-    {"--kv-transfer-config", Takes::kValue, "remove it: one server does both prefill and decoding"},
-    {"--enable-lora", Takes::kNothing, "merge the adapter into the checkpoint, and serve that"},
-    {"--config", Takes::kValue, "give the file's settings as flags"},
-    {"--speculative-model", Takes::kValue, "use --drafter NAME; vLLM has removed this flag too"},
-    {"--num-speculative-tokens", Takes::kValue,
-     "use --spec-tokens N; vLLM has removed this flag too"},
-});
-
-constexpr auto kRefusedAboveOne = std::to_array<ForeignFlag>({
-    {"--pipeline-parallel-size", Takes::kValue, "remove it: layers are not split over processes"},
-});
-
-// One flag as typed, taken apart: --name.key=value.
-struct Flag {
-  std::string typed;  // up to the key or value
-  std::string name;
+// One use of a flag, taken apart: --name.key=value.
+struct Use {
+  std::string typed;              // up to the key or value
+  std::optional<KnownFlag> flag;  // unset if it is unknown
   std::string key;
-  std::optional<std::string> value;
+  std::vector<std::string> values;
 };
 
-Flag split_flag(std::string_view argument) {
-  Flag flag;
-  const std::size_t equals = argument.find('=');
-  if (equals != std::string_view::npos) flag.value = argument.substr(equals + 1);
-  std::string path(argument.substr(0, equals));
-  flag.typed = path.substr(0, path.find('.'));
-
-  std::string name = flag.typed;
-  std::ranges::replace(name, '_', '-');
-  const auto* alias = std::ranges::find(kAliases, name, &Alias::typed);
-  path.replace(0, name.size(), alias == kAliases.end() ? name : std::string(alias->meant));
-
-  const std::size_t dot = path.find('.');
-  flag.name = path.substr(0, dot);
-  if (dot != std::string::npos) flag.key = path.substr(dot + 1);
-  return flag;
-}
-
-// The JSON object {"a": {"b": value}} for the key a.b. A value that is not JSON is a string.
-std::string nest(const Flag& flag) {
-  if (std::ranges::count(flag.key, '.') >= kMaxJsonDepth) {
-    fail<UsageError>("the key is nested more than {} deep", kMaxJsonDepth);
-  }
-  Json object;
-  Json* leaf = &object;
-  for (std::size_t start = 0; start <= flag.key.size();) {
-    const std::size_t end = std::min(flag.key.find('.', start), flag.key.size());
-    leaf = &(*leaf)[flag.key.substr(start, end - start)];
-    start = end + 1;
-  }
-  try {
-    *leaf = parse_json(*flag.value, flag.typed);
-  } catch (const Error&) {
-    *leaf = *flag.value;
-  }
-  return dump_json(object);
-}
-
-const ForeignFlag* find_flag(std::span<const ForeignFlag> table, std::string_view name) {
-  const auto found = std::ranges::find(table, name, &ForeignFlag::name);
-  return found == table.end() ? nullptr : &*found;
-}
-
-std::optional<ForeignFlag> find_ignored(const std::string& name) {
-  if (name.starts_with(kMultimodal.name)) return kMultimodal;
-  if (const ForeignFlag* flag = find_flag(kIgnored, name)) return *flag;
-  if (!name.starts_with("--no-")) return std::nullopt;
-
-  const std::string positive = "--" + name.substr(5);
-  if (positive.starts_with(kMultimodal.name)) return ForeignFlag{name, Takes::kNothing, kTextOnly};
-  if (const ForeignFlag* flag = find_flag(kIgnored, positive)) {
-    if (flag->takes == Takes::kNothing) return *flag;
-  } else if (flag = find_flag(kRefused, positive); flag && flag->takes == Takes::kNothing) {
-    return ForeignFlag{name, Takes::kNothing, "it is never on"};
-  }
-  return std::nullopt;
-}
-
-class Translator {
- public:
-  Translator(std::span<const std::string> arguments, Findings& verdicts)
-      : rest_(arguments), verdicts_(verdicts) {}
-
-  std::vector<std::string> run() {
-    while (!rest_.empty() && rest_.front() != "--") {
-      const std::string& argument = next();
-      if (!looks_like_flag(argument)) {
-        result_.push_back(argument);
-        continue;
-      }
-      const Flag flag = split_flag(argument);
-      try {
-        translate(flag);
-      } catch (const UsageError& error) {
-        verdicts_.error("", flag.typed, error.what(), "");
-      }
-    }
-    result_.insert(result_.end(), rest_.begin(), rest_.end());
-    return std::move(result_);
-  }
-
- private:
-  const std::string& next() {
-    const std::string& argument = rest_.front();
-    rest_ = rest_.subspan(1);
-    return argument;
-  }
-
-  void read_value(Flag& flag, Takes takes) {
-    if (takes == Takes::kNothing || flag.value) return;
-    if (!rest_.empty() && rest_.front() != "--" && !looks_like_flag(rest_.front())) {
-      flag.value = next();
-    } else if (takes == Takes::kValue) {
-      fail<UsageError>("needs a value");
-    }
-  }
-
-  void translate(Flag flag) {
-    if (const auto ignored = find_ignored(flag.name)) {
-      read_value(flag, ignored->takes);
-      verdicts_.note("", flag.typed, fmt::format("ignored: {}", ignored->remark));
-    } else if (const ForeignFlag* refused = find_flag(kRefused, flag.name)) {
-      read_value(flag, refused->takes);
-      verdicts_.error("", flag.typed, "not supported", std::string(refused->remark));
-    } else if (const ForeignFlag* size = find_flag(kRefusedAboveOne, flag.name)) {
-      read_value(flag, size->takes);
-      if (flag.value == "1") return;
-      verdicts_.error("", flag.typed, fmt::format("only 1 is supported, found {}", *flag.value),
-                      std::string(size->remark));
-    } else if (flag.name == "--hf-token") {
-      read_value(flag, Takes::kEither);  // alone, it asks for the saved login, as is the default
-      if (flag.value && !flag.value->empty()) result_.push_back(flag.name + "=" + *flag.value);
-    } else if (!flag.key.empty()) {
-      read_value(flag, Takes::kValue);
-      result_.push_back(flag.name + "=" + nest(flag));
-    } else if (flag.value && flag.value->empty()) {
-      result_.insert(result_.end(), {flag.name, ""});  // CLI11 reads `--flag=` as `--flag`
-    } else {
-      result_.push_back(flag.value ? flag.name + "=" + *flag.value : flag.name);
-    }
-  }
-
-  std::span<const std::string> rest_;
-  Findings& verdicts_;
-  std::vector<std::string> result_;
-};
-
-}  // namespace
-
+// Whether an argument is written as a flag, rather than as a value such as -1 or a sentence.
 bool looks_like_flag(std::string_view argument) {
   const std::string_view name = argument.substr(0, argument.find('='));
   const std::size_t dashes = name.find_first_not_of('-');
@@ -235,9 +33,238 @@ bool looks_like_flag(std::string_view argument) {
          name.find_first_of(" \t\n") == std::string_view::npos;
 }
 
-std::vector<std::string> translate_vllm_arguments(std::span<const std::string> arguments,
-                                                  Findings& verdicts) {
-  return Translator(arguments, verdicts).run();
+// `path` is a name and perhaps a key.
+Use look_up(std::string path, const FlagNames& names) {
+  Use use{.typed = path.substr(0, path.find('.'))};
+  std::string name = use.typed;
+  std::ranges::replace(name, '_', '-');
+  path.replace(0, name.size(), unalias(name));
+  const std::size_t dot = path.find('.');
+  use.flag = names.find_or_complete(path.substr(0, dot));
+  if (dot != std::string::npos) use.key = path.substr(dot + 1);
+  return use;
+}
+
+// Takes a flag and its values from the front of `rest`.
+Use take_flag(std::span<const std::string>& rest, const FlagNames& names) {
+  const std::string_view argument = rest.front();
+  rest = rest.subspan(1);
+  const bool is_glued = argument.starts_with("-O") && argument.size() > 2;  // -O3
+  const std::size_t end = is_glued ? 2 : std::min(argument.find('='), argument.size());
+  Use use = look_up(std::string(argument.substr(0, end)), names);
+  if (end < argument.size()) use.values.emplace_back(argument.substr(end + (argument[end] == '=')));
+
+  const Takes takes = use.flag ? use.flag->takes : Takes::kNothing;
+  while ((takes == Takes::kList || (takes != Takes::kNothing && use.values.empty())) &&
+         !rest.empty() && rest.front() != "--" && !looks_like_flag(rest.front())) {
+    use.values.push_back(rest.front());
+    rest = rest.subspan(1);
+  }
+  return use;
+}
+
+std::string text_of(const Json& value) {
+  return value.is_string() ? value.get<std::string>() : spell_json(value);
+}
+
+// --x and --no-x are one setting.
+std::string setting_of(const KnownFlag& flag) {
+  return flag.name.substr(flag.name.starts_with("--no-") ? 5 : 2);
+}
+
+// A key of the config file and its value. Nothing if that asks for the default.
+std::optional<Use> read_setting(Use use, const Json& value, const FlagNames& names) {
+  if (!use.flag) return use;
+  if (value.is_null() || (value.is_array() && value.empty())) {
+    // A key that a template left empty must not leave the server open.
+    return use.flag->name == "--api-key" ? std::optional(use) : std::nullopt;
+  }
+  const std::optional<bool> truth = parse_yaml_boolean(text_of(value));
+  const Takes takes = use.flag->takes;
+  if (takes == Takes::kNothing) {
+    if (!truth) fail<UsageError>("expected true or false, found '{}'", text_of(value));
+    if (!*truth) use.flag = names.find("--no-" + use.flag->name.substr(2));
+    return use.flag ? std::optional(use) : std::nullopt;
+  }
+  if (takes == Takes::kList && value.is_array()) {
+    for (const Json& item : value) use.values.push_back(item.is_null() ? "" : text_of(item));
+  } else if (takes != Takes::kOptionalValue || !truth) {
+    use.values = {text_of(value)};
+  }
+  return use;
+}
+
+// A dotted key's value is JSON, or a count such as 128K, or else a string.
+Json value_of_key(Text text) {
+  try {
+    return parse_json(text, "the value");
+  } catch (const Error&) {
+    const auto count = parse_quantity(text);
+    return count && !std::isdigit(static_cast<unsigned char>(text.back())) ? Json(*count)
+                                                                           : Json(text);
+  }
+}
+
+// The JSON object {"a": {"b": value}} for the key a.b.
+std::string nest(Text key, Json value) {
+  if (std::ranges::count(key, '.') >= kMaxJsonDepth) {
+    fail<UsageError>("the key is nested more than {} deep", kMaxJsonDepth);
+  }
+  Json object;
+  Json* leaf = &object;
+  for (std::size_t start = 0; start <= key.size();) {
+    const std::size_t end = std::min(key.find('.', start), key.size());
+    leaf = &(*leaf)[key.substr(start, end - start)];
+    start = end + 1;
+  }
+  *leaf = std::move(value);
+  return spell_json(object);
+}
+
+class Translator {
+ public:
+  Translator(std::vector<KnownFlag> declared, Findings& verdicts)
+      : names_(std::move(declared)), verdicts_(verdicts) {}
+
+  Translation run(Text command, std::span<const std::string> rest) {
+    std::vector<Use> uses;
+    std::vector<std::string> others;
+    while (!rest.empty() && rest.front() != "--") {
+      if (looks_like_flag(rest.front())) {
+        uses.push_back(take_flag(rest, names_));
+      } else {
+        others.push_back(rest.front());
+        rest = rest.subspan(1);
+      }
+    }
+    command_ = command;
+    result_.arguments = {command};
+    translate_config(uses);
+    for (const Use& use : uses) translate(use);
+    result_.arguments.insert(result_.arguments.end(), others.begin(), others.end());
+    result_.arguments.insert(result_.arguments.end(), rest.begin(), rest.end());
+    return std::move(result_);
+  }
+
+ private:
+  static bool is_named(const Use& use, std::string_view name) {
+    return use.flag && use.flag->name == name;
+  }
+
+  void translate_config(const std::vector<Use>& given) {
+    for (const Use& use : given) {
+      if (!is_named(use, "--config") || use.values.empty()) continue;
+      try {
+        if (!result_.config_file.empty()) fail("there is a file already; merge the two");
+        result_.config_file = read_name(use.values.front());
+        const Json settings = read_config_file(result_.config_file);
+        for (const auto& [key, value] : settings.items()) translate_setting(key, value, given);
+      } catch (const Error& error) {
+        verdicts_.error("", use.typed, error.what(), "");
+      }
+    }
+  }
+
+  // A flag on the command line replaces the file's, but a dotted key only adds to it.
+  void translate_setting(Text key, const Json& value, const std::vector<Use>& given) {
+    const Use named = look_up(key.starts_with('-') ? key : "--" + key, names_);
+    const auto replaces = [&](const Use& use) {
+      return use.flag && use.key.empty() && setting_of(*use.flag) == setting_of(*named.flag);
+    };
+    if (named.flag && std::ranges::any_of(given, replaces)) return;
+    result_.configured_flags.insert({named.typed, named.flag ? named.flag->name : named.typed});
+    try {
+      const std::optional<Use> use = read_setting(named, value, names_);
+      if (!use) return;
+      if (is_named(*use, "--config")) fail<UsageError>("one file cannot name another");
+      if (is_named(*use, "--model")) {
+        result_.configured_model = use->values.front();
+      } else {
+        translate(*use);
+      }
+    } catch (const UsageError& error) {
+      verdicts_.error("", named.typed, error.what(), "");
+    }
+  }
+
+  void translate(const Use& use) {
+    if (!use.flag) return report_unknown(use.typed);
+    const KnownFlag& flag = *use.flag;
+    if (use.values.empty() && (flag.takes == Takes::kValue || flag.takes == Takes::kList)) {
+      verdicts_.error("", use.typed, "needs a value", "");
+    } else if (flag.fate == Fate::kIgnored) {
+      verdicts_.note("", use.typed, fmt::format("ignored: {}", flag.remark));
+    } else if (flag.fate == Fate::kRefused) {
+      refuse(use);
+    } else if (flag.takes == Takes::kNothing && (use.values.empty() || flag.name == "--help")) {
+      result_.arguments.push_back(flag.name);
+    } else {
+      for (Text value : use.values) pass_on(use, value);
+    }
+  }
+
+  void report_unknown(Text typed) {
+    const auto closest = names_.closest_to(typed);
+    verdicts_.error("", typed, "unknown flag",
+                    closest ? fmt::format("did you mean {}?", *closest)
+                            : fmt::format("`outrider {} --help` lists the flags", command_));
+    result_.has_unknown_flags = true;
+  }
+
+  void refuse(const Use& use) {
+    const std::string value = use.values.size() == 1 ? use.values.front() : "";
+    const std::vector<std::string> harmless = words_of(use.flag->harmless_values);
+    if (value == "None" || std::ranges::count(harmless, value) > 0) return;  // Python's "not set"
+    verdicts_.error("", use.typed, harmless.empty() ? "not supported" : value + " is not supported",
+                    std::string(use.flag->remark));
+  }
+
+  void pass_on(const Use& use, Text value) {
+    Text name = use.flag->name;
+    try {
+      const std::string text = use.key.empty() ? value : object_for(name, use.key, value);
+      if (!text.empty()) {
+        result_.arguments.push_back(name + "=" + text);
+      } else {
+        result_.arguments.insert(result_.arguments.end(),
+                                 {name, ""});  // CLI11 reads `--flag=` as `--flag`
+      }
+    } catch (const Error& error) {
+      verdicts_.error("", use.typed, error.what(), "");
+    }
+  }
+
+  // `--flag.key+ a,b` adds to a list.
+  std::string object_for(Text name, Text key, Text value) {
+    if (!key.ends_with('+')) return nest(key, value_of_key(value));
+    std::vector<std::string>& list = lists_[name + "." + key];
+    for (Text item : read_strings(value)) list.push_back(item);
+    return nest(key.substr(0, key.size() - 1), list);
+  }
+
+  const FlagNames names_;
+  Findings& verdicts_;
+  std::string command_;
+  std::map<std::string, std::vector<std::string>> lists_;
+  Translation result_;
+};
+
+}  // namespace
+
+Findings Translation::with_sources(const Findings& verdicts) const {
+  Findings sourced;
+  for (Finding finding : verdicts.all()) {
+    if (configured_flags.contains(finding.subject.substr(0, finding.subject.find('.')))) {
+      finding.file = config_file;
+    }
+    sourced.add(std::move(finding));
+  }
+  return sourced;
+}
+
+Translation translate_vllm_arguments(std::span<const std::string> arguments,
+                                     std::vector<KnownFlag> declared, Findings& verdicts) {
+  return Translator(std::move(declared), verdicts).run(arguments.front(), arguments.subspan(1));
 }
 
 }  // namespace outrider

@@ -1,0 +1,143 @@
+#include "cli/flags/config_file.h"
+
+#include <yaml-cpp/depthguard.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/yaml.h>
+
+#include <sstream>
+#include <utility>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text_stream.h"
+
+namespace outrider {
+namespace {
+
+using Mark = const YAML::Mark&;
+using Text = const std::string&;
+
+[[noreturn]] void fail_at(Mark mark, std::string_view message) {
+  fail("line {}: {}", mark.line + 1, message);
+}
+
+// YAML::Load stops after the first document, and a line with too little indent starts a second.
+// YAML::LoadAll never returns from some faulty texts.
+class OneDocument final : public YAML::EventHandler {
+ public:
+  void OnDocumentStart(Mark mark) override {
+    if (!std::exchange(started_, true)) return;
+    fail_at(mark, "a second document starts here; write one, with the same indent for every flag");
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(Mark, YAML::anchor_t) override {}
+  void OnAlias(Mark, YAML::anchor_t) override {}
+  void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
+  void OnSequenceStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnMapEnd() override {}
+
+ private:
+  bool started_ = false;
+};
+
+// What YAML makes of text that has no quotes.
+Json typed(Text text) {
+  if (const auto truth = parse_yaml_boolean(text)) return *truth;
+  if (text.find_first_of("0123456789") > 1) return text;
+  std::string digits = text;
+  std::erase(digits, '_');
+  if (digits.starts_with('.')) digits.insert(0, "0");
+  if (digits.ends_with('.')) digits += '0';
+  const Json number = Json::parse(digits, nullptr, /*allow_exceptions=*/false);
+  return number.is_number() ? number : Json(text);
+}
+
+// An alias shares its anchor's node, so the limits are counted as the tree is written out.
+class Converter {
+ public:
+  Json convert(const YAML::Node& node, std::size_t depth, int mappings) {
+    if (depth > kMaxConfigDepth) {
+      fail_at(node.Mark(), fmt::format("nested more than {} deep", kMaxConfigDepth));
+    }
+    charge(node);
+    if (node.IsMap()) return convert_mapping(node, depth, mappings + 1);
+    if (node.IsScalar()) return convert_scalar(node, /*has_type=*/mappings > 1);
+    if (!node.IsSequence()) return nullptr;
+    Json list = Json::array();
+    for (const YAML::Node& item : node) list.push_back(convert(item, depth + 1, mappings));
+    return list;
+  }
+
+ private:
+  void charge(const YAML::Node& node) {
+    bytes_ += node.Scalar().size() + 1;
+    if (bytes_ <= kMaxConfigBytes) return;
+    fail_at(node.Mark(),
+            fmt::format("aliases make the file larger than {} KiB", kMaxConfigBytes >> 10));
+  }
+
+  static Json convert_scalar(const YAML::Node& node, bool has_type) {
+    Text tag = node.Tag();
+    if (tag == "!" || tag.ends_with(":str")) return node.Scalar();
+    if (tag != "?") fail_at(node.Mark(), "tags are not supported; write the value itself");
+    return has_type ? typed(node.Scalar()) : Json(node.Scalar());
+  }
+
+  Json convert_mapping(const YAML::Node& node, std::size_t depth, int mappings) {
+    if (node.size() > kMaxConfigKeys) {
+      fail_at(node.Mark(), fmt::format("more than {} keys", kMaxConfigKeys));
+    }
+    Json object = Json::object();
+    for (const auto& entry : node) {
+      const YAML::Node& key = entry.first;
+      charge(key);
+      if (!key.IsScalar()) fail_at(key.Mark(), "expected a key to be a name");
+      Text name = key.Scalar();
+      if (name == "<<") fail_at(key.Mark(), "<< is not supported; write out the keys");
+      if (object.contains(name)) fail_at(key.Mark(), name + " is given twice; keep one");
+      object[name] = convert(entry.second, depth + 1, mappings);
+    }
+    return object;
+  }
+
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace
+
+Json parse_config_file(Text text) {
+  try {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    for (OneDocument check; parser.HandleNextDocument(check);) continue;
+    const YAML::Node root = YAML::Load(text);
+    if (root.IsNull()) return Json::object();
+    if (!root.IsMap()) fail_at(root.Mark(), "expected lines such as `port: 8000`");
+    return Converter().convert(root, 0, 0);
+  } catch (const YAML::DeepRecursion& error) {
+    fail_at(error.mark, fmt::format("nested more than {} deep", kMaxConfigDepth));
+  } catch (const YAML::Exception& error) {
+    fail_at(error.mark, "invalid YAML: " + error.msg);
+  }
+}
+
+Json read_config_file(Text path) {
+  const std::string text = TextStream(path).read_all(kMaxConfigBytes);
+  try {
+    return parse_config_file(text);
+  } catch (const Error& error) {
+    fail("{}: {}", path, error.what());
+  }
+}
+
+std::optional<bool> parse_yaml_boolean(std::string_view text) {
+  bool truth = false;
+  // The library would take y and n too, which Python's does not.
+  if (text.size() < 2 || !YAML::convert<bool>::decode(YAML::Node(std::string(text)), truth))
+    return std::nullopt;
+  return truth;
+}
+
+}  // namespace outrider

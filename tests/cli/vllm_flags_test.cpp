@@ -1,0 +1,178 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <set>
+
+#include "base/json.h"
+#include "base/text_file.h"
+#include "cli/flags/foreign_flags.h"
+#include "cli/flags/values.h"
+#include "parsing.h"
+#include "support/files.h"
+#include "vllm_flag_names.h"
+
+namespace outrider {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::UnorderedElementsAreArray;
+
+// A recipe lists -dp as refused and -ep as noted, but both work. Its FP8 cache gets a warning.
+TEST(Recipes, EveryArgumentGetsItsVerdict) {
+  const auto path = testing::reference_path("conformance/text/recipes.json");
+  if (!path) GTEST_SKIP() << testing::kNoReferenceData;
+  const Json recipes = parse_json(read_text_file(*path), *path)["recipes"];
+  ASSERT_FALSE(recipes.empty());
+  for (const Json& recipe : recipes) {
+    SCOPED_TRACE(recipe["name"].get<std::string>());
+    Arguments errors = recipe["refused"];
+    Arguments notes = recipe["noted"];
+    std::erase(errors, "-dp");
+    std::erase(notes, "--enable-expert-parallel");
+    const Arguments warnings(std::erase(notes, "--kv-cache-dtype"), "--kv-cache-dtype");
+    for (const char* command : {"serve", "check"}) {
+      Arguments arguments = recipe["arguments"];
+      arguments.insert(arguments.begin(), command);
+      const CommandLine line = parse_command_line(arguments);
+      Arguments found_notes = subjects(line, Severity::kNote);
+      std::erase(found_notes, "--enable-expert-parallel");
+      EXPECT_THAT(found_notes, UnorderedElementsAreArray(notes));
+      EXPECT_EQ(subjects(line, Severity::kWarning), warnings);
+      EXPECT_THAT(subjects(line, Severity::kError), UnorderedElementsAreArray(errors));
+    }
+  }
+}
+
+TEST(VllmFlags, EachIsKnownAndTakesWhatItTakesThere) {
+  Arguments flags;
+  for (const std::string& name : words_of(testing::kVllmNegatableSwitches)) {
+    flags.insert(flags.end(), {name, "--no-" + name.substr(2)});
+  }
+  for (const std::string& name : words_of(testing::kVllmOtherSwitches)) flags.push_back(name);
+  for (const std::string& name : words_of(testing::kVllmValueFlags)) {
+    flags.insert(flags.end(), {name, "1"});
+  }
+  for (const std::string& name : words_of(testing::kVllmListFlags)) {
+    flags.insert(flags.end(), {name, "1", "2"});
+  }
+  const CommandLine line = serve(flags);
+  for (const Finding& finding : line.verdicts.all()) {
+    EXPECT_NE(finding.message, "unknown flag") << finding.subject;
+    EXPECT_NE(finding.message, "needs a value") << finding.subject;
+    EXPECT_NE(finding.subject, "") << finding.message;  // an argument was left over
+    if (finding.message.ends_with("not supported")) {
+      EXPECT_NE(finding.fix, "") << finding.subject;
+    }
+  }
+  EXPECT_EQ(line.server.port, 1);
+}
+
+TEST(VllmFlags, NoneHasTwoFates) {
+  std::set<std::string> names;
+  for (const KnownFlag& flag : foreign_flags()) {
+    EXPECT_TRUE(names.insert(flag.name).second) << flag.name;
+  }
+}
+
+TEST(VllmFlags, EachSpeculativeKeyIsKnown) {
+  Json config = {{"disable_by_batch_size", 8}, {"disable_padded_drafter_batch", true}};
+  EXPECT_THAT(refused({"-sc", dump_json(config)}), IsEmpty());
+  EXPECT_THAT(refused({"-sc.prefill_context_kv_only", "false"}), IsEmpty());
+  for (const std::string& key : words_of(testing::kVllmSpeculativeKeys)) config[key] = 1;
+  const CommandLine line = serve({"-sc", dump_json(config)});
+  for (const Finding& finding : line.verdicts.all()) {
+    EXPECT_NE(finding.message, "unknown key") << finding.subject;
+  }
+}
+
+TEST(VllmFlags, TheValueMayDecide) {
+  for (const auto& [flag, harmless, harmful] :
+       {std::array{"--runner", "generate", "pooling"},
+        {"--kv-cache-dtype", "auto", "banana"},
+        {"--logprobs-mode", "raw_logprobs", "processed_logits"},
+        {"--cpu-offload-gb", "0", "10"},
+        {"--hf-config-path", "None", "other"},
+        {"-pp", "1", "2"}}) {
+    EXPECT_THAT(serve({flag, harmless}).verdicts.all(), IsEmpty()) << flag;
+    EXPECT_THAT(refused({flag, harmful}), ElementsAre(flag));
+  }
+}
+
+TEST(VllmFlags, AQuantisedCacheRunsWithAWarning) {
+  const CommandLine line = serve({"--kv-cache-dtype", "fp8"});
+  ASSERT_EQ(line.verdicts.all().size(), 1);
+  EXPECT_EQ(line.verdicts.all()[0].severity, Severity::kWarning);
+  EXPECT_THAT(line.verdicts.all()[0].message, HasSubstr("bfloat16, not fp8"));
+}
+
+TEST(VllmFlags, HalfIsThe16BitType) {
+  EXPECT_EQ(deployed({"--dtype", "half"}).precision, Precision::kBFloat16);
+  EXPECT_THAT(noted({"--dtype", "float16"}), ElementsAre("--dtype"));
+  EXPECT_EQ(deployed({"--dtype", "float"}).precision, Precision::kFloat32);
+}
+
+TEST(VllmFlags, EquivalentsSetOurOwn) {
+  const CommandLine line =
+      serve({"--max-num-active-seqs", "3", "--max-num-seqs", "8", "--max-num-scheduled-tokens",
+             "64", "--max-num-queued-reqs", "9", "--sse-keep-alive-interval", "5",
+             "--disable-log-stats", "--structured-outputs-config.reasoning_parser", "qwen3"});
+  EXPECT_THAT(line.verdicts.all(), IsEmpty());
+  EXPECT_EQ(line.deployment.engine.max_sequences, 3);
+  EXPECT_EQ(line.deployment.engine.max_step_rows, 64);
+  EXPECT_EQ(line.server.limits.max_queued_sequences, 9);
+  EXPECT_EQ(line.server.keep_alive_seconds, 5);
+  EXPECT_EQ(line.server.log_seconds, 0);
+  EXPECT_EQ(line.serving.reasoning_format, reasoning_format_named("qwen3"));
+}
+
+TEST(VllmFlags, AKeyThatWouldChangeTheOutputIsRefused) {
+  for (const char* key :
+       {"--structured-outputs-config.enable_in_reasoning", "--structured-outputs-config.bakend",
+        "--reasoning-config.reasoning_end_str", "--attention-config.use_non_causal"}) {
+    EXPECT_THAT(refused({key, "true"}), ElementsAre(key));
+  }
+}
+
+TEST(VllmFlags, TheMostDirectLogLevelWins) {
+  setenv("VLLM_LOGGING_LEVEL", "ERROR", 1);
+  EXPECT_EQ(serve({}).log_level, log::Level::kError);
+  EXPECT_EQ(serve({"--enable-log-requests"}).log_level, log::Level::kDebug);
+  EXPECT_EQ(serve({"--logging-config.log_level", "WARNING"}).log_level, log::Level::kWarning);
+  EXPECT_EQ(serve({"--log-level", "INFO", "--enable-log-requests"}).log_level, log::Level::kInfo);
+  unsetenv("VLLM_LOGGING_LEVEL");
+}
+
+TEST(VllmSpelling, AnOptimisationLevelMayBeGluedOn) {
+  for (const Arguments& flags : {Arguments{"-O3"}, {"-O=3"}, {"-O", "3"}}) {
+    EXPECT_THAT(noted(flags), ElementsAre("-O"));
+    EXPECT_THAT(refused(flags), IsEmpty());
+  }
+}
+
+TEST(VllmSpelling, TheStartOfOneNameIsEnough) {
+  EXPECT_EQ(deployed({"--tensor-parallel", "2", "--trust-remote"}).ranks, 2);
+  EXPECT_THAT(refused({"--max-num", "2"}), ElementsAre("--max-num"));
+}
+
+TEST(VllmSpelling, ADottedKeyTakesCountsAndLists) {
+  EXPECT_EQ(deployed({"--hf-overrides.a", "2K", "--hf-overrides.b+", "x,y", "--hf-overrides.b+=z"})
+                .model.config_overrides,
+            R"({"a":2048,"b":["x","y","z"]})");
+}
+
+TEST(VllmSpelling, AFileGivenForJsonIsNamedAsSuch) {
+  EXPECT_THAT(serve({"-sc", "sc.json"}).verdicts.all().at(0).message, HasSubstr("$(cat sc.json)"));
+}
+
+TEST(LlamaCppFlags, AreRefusedWithOurs) {
+  const CommandLine line = serve({"-c", "4096", "-ngl", "99", "--model-draft", "d", "--jinja"});
+  EXPECT_THAT(subjects(line, Severity::kError),
+              ElementsAre("-c", "-ngl", "--model-draft", "--jinja"));
+  EXPECT_THAT(line.verdicts.all()[0].fix, HasSubstr("--max-model-len"));
+}
+
+}  // namespace
+}  // namespace outrider
