@@ -50,11 +50,11 @@ Progress::~Progress() {
 
 void Progress::advance(std::uint64_t count) {
   const std::lock_guard lock(mutex_);
-  advanced_ += count;
   const double now = clock_.seconds();
+  pace_.add(count, now);
   if (now - shown_at_ < (on_terminal_ ? kSecondsBetweenBars : kSecondsBetweenLines)) return;
   shown_at_ = now;
-  show(now);
+  show();
 }
 
 void Progress::skip(std::int64_t count) {
@@ -68,14 +68,15 @@ std::string Progress::amount(double count) const {
                     : fmt::format("{:.0f} {}", count, unit_);
 }
 
-void Progress::show(double now) const {
-  const std::uint64_t done = std::min(advanced_ + skipped_, total_);
+void Progress::show() const {
+  const std::uint64_t done = std::min(pace_.count() + skipped_, total_);
   const double share = static_cast<double>(done) / std::max<double>(total_, 1);
-  const double speed = std::max(static_cast<double>(advanced_), 1.0) / now;
-  const auto seconds_left = static_cast<std::uint64_t>(static_cast<double>(total_ - done) / speed);
-  const std::string figures = fmt::format(
-      "{:3}% of {}, {}/s, {}:{:02} left", static_cast<int>(100 * share),
-      amount(static_cast<double>(total_)), amount(speed), seconds_left / 60, seconds_left % 60);
+  std::string figures = fmt::format("{:3}% of {}", static_cast<int>(100 * share),
+                                    amount(static_cast<double>(total_)));
+  if (const std::optional<double> speed = pace_.speed()) {
+    const auto left = static_cast<std::uint64_t>(static_cast<double>(total_ - done) / *speed);
+    figures += fmt::format(", {}/s, {}:{:02} left", amount(*speed), left / 60, left % 60);
+  }
   if (!on_terminal_) {
     log::info("{}: {}", label_, figures);
     return;

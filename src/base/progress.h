@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "base/stopwatch.h"
@@ -10,6 +11,26 @@ namespace outrider {
 
 // "251.3 MiB".
 std::string format_bytes(std::uint64_t bytes);
+
+// The speed of a job whose work is reported in bursts, as an engine's step reports its tokens. The
+// burst that is being reported has taken all its time but given only part of its work, so the speed
+// leaves it out.
+class Pace {
+ public:
+  void add(std::uint64_t count, double seconds) {
+    if (count_ > 0 && seconds_ > 0) speed_ = static_cast<double>(count_) / seconds_;
+    count_ += count;
+    seconds_ = seconds;
+  }
+
+  std::uint64_t count() const { return count_; }
+  std::optional<double> speed() const { return speed_; }
+
+ private:
+  std::uint64_t count_ = 0;
+  double seconds_ = 0;  // since the job began, when `count_` was reached
+  std::optional<double> speed_;
+};
 
 // Shows on standard error how far a long job has got through its work: a bar on a terminal, and
 // elsewhere a log line now and then. A job that ends within a moment shows nothing. Any thread
@@ -28,7 +49,7 @@ class Progress {
 
  private:
   std::string amount(double count) const;
-  void show(double now) const;
+  void show() const;
 
   const std::string label_;
   const std::uint64_t total_;
@@ -37,7 +58,7 @@ class Progress {
   const Stopwatch clock_;
 
   std::mutex mutex_;
-  std::uint64_t advanced_ = 0;
+  Pace pace_;
   std::int64_t skipped_ = 0;
   double shown_at_ = 0;  // seconds; 0 until first shown
 };

@@ -12,5 +12,14 @@ TEST(FormatBytes, PicksTheLargestUnitThatFits) {
   EXPECT_EQ(format_bytes(std::uint64_t{1} << 50), "1024.0 TiB");
 }
 
+TEST(Pace, IsNotJudgedByTheStartOfABurst) {
+  Pace pace;
+  pace.add(1, 10);
+  EXPECT_EQ(pace.speed(), std::nullopt);
+  pace.add(99, 10);
+  pace.add(1, 20);
+  EXPECT_EQ(pace.speed(), 10);
+}
+
 }  // namespace
 }  // namespace outrider

@@ -75,8 +75,8 @@ def test_a_first_line_that_is_no_object_gets_one_error(outrider, llama, fault):
 
 
 def test_a_piped_prompt_is_decoded_as_a_file_is(outrider, llama):
-    def answer(*prompt, stdin=""):
-        return run(outrider, "generate", llama, *prompt, "--max-tokens", 1, "--json", stdin=stdin)
+    def answer(*prompt, **options):
+        return run(outrider, "generate", llama, *prompt, "--max-tokens", 1, "--json", **options)
 
     text = "Café\n\nau lait\n"
     expected = json.loads(answer(text).stdout)["prompt_token_ids"]
@@ -84,7 +84,8 @@ def test_a_piped_prompt_is_decoded_as_a_file_is(outrider, llama):
         assert (
             json.loads(answer(stdin=text.encode(encoding)).stdout)["prompt_token_ids"] == expected
         )
-    assert "not UTF-8" in answer(stdin=text.encode("latin-1")).stderr
+    assert "line 1: the text is not UTF-8" in answer(stdin=text.encode("latin-1"), status=1).stderr
+    assert "not UTF-8" in answer("Caf\udce9", status=2).stderr
 
 
 def test_an_endless_prompt_is_refused(outrider, llama):
@@ -92,7 +93,7 @@ def test_an_endless_prompt_is_refused(outrider, llama):
         command = [outrider, "generate", llama]
         done = subprocess.run(command, stdin=endless, capture_output=True, text=True, timeout=600)
     assert done.returncode == 1
-    assert "longer than 64.0 MiB" in done.stderr
+    assert "larger than the limit of 64.0 MiB" in done.stderr
 
 
 def test_a_file_saved_on_windows_works_as_a_clean_one(outrider, llama, tmp_path):

@@ -87,6 +87,9 @@ def test_rows_of_public_data_sets(outrider, chat):
         {"instruction": "a", "context": "b", "response": "c"},
         {"question": "a", "context": "b"},
         {"prompt": [user]},
+        {"prompt": "a\n\nb", "prompt_id": "7", "messages": [user], "system": ""},
+        {"instruction": "a\n\nb", "input": float("nan"), "topic": "c", "type": "d", "label": 1},
+        {"problem": "a\n\nb", "solution": "c", "reasoning": "d", "level": 1, "metadata": {"a": 1}},
     ]
     expected, *found = prompts_in(
         generate(outrider, chat[0], [{"messages": [user]}, *rows], *chat[1:])
@@ -98,6 +101,31 @@ def test_a_table_is_read_as_text_with_a_warning(outrider, chat, tmp_path):
     file = tmp_path / "prompts.csv"
     file.write_text("prompt,category\nWhy?,qa\n")
     assert "the header too" in bench(outrider, chat, file).stderr
+    assert "the header too" in run(outrider, "generate", *chat, "--input", file).stderr
+
+
+@pytest.mark.parametrize(("content", "words"), [("\n", "found none"), ("Why?\n", ".txt")])
+def test_generate_says_why_a_file_has_no_requests(outrider, chat, content, words):
+    assert words in run(outrider, "generate", *chat, "--input", "-", stdin=content, status=1).stderr
+
+
+def test_a_line_that_does_not_decode_spoils_no_other(outrider, chat, tmp_path):
+    file = tmp_path / "prompts.txt"
+    file.write_bytes(b"caf\xe9\ntea\n")
+    bad, good = replies_in(run(outrider, "generate", *chat, "--input", file, "--json", status=1))
+    assert "save it as UTF-8" in bad["error"]["message"]
+    assert (bad["line"], good["line"]) == (1, 2)
+    assert good["token_ids"]
+
+
+def test_a_question_given_as_a_prompt_is_pointed_out(outrider, chat):
+    def answer(*flags):
+        rows = as_lines([{"prompt": "Why?"}, {"prompt": "Why?"}, {"question": "Why?"}])
+        done = run(outrider, "generate", *chat, "--input", "-", "--json", *flags, stdin=rows)
+        return done.stderr.count("add --chat"), len(set(map(str, prompts_in(replies_in(done)))))
+
+    assert answer() == (1, 2)
+    assert answer("--chat") == answer("--raw") == (0, 1)
 
 
 def test_plain_text_may_come_from_a_pipe(outrider, chat):

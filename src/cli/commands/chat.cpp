@@ -91,6 +91,7 @@ ExitStatus run_chat(const CommandLine& line) {
     }
     try {
       if (turn->too_long) fail("the message is too long");
+      require_text(turn->text);
       conversation.answer(turn->text);
     } catch (const Error& error) {
       log::error("{} (/clear starts a new conversation)", error.what());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -104,21 +105,26 @@ ProbePrompts read_probe_prompts(const CommandLine& line, const ServedModel& mode
 
 std::vector<Script> write_scripts(Engine& engine, std::vector<Job> jobs, int stride) {
   std::uint64_t most_tokens = 0;
-  for (const Job& job : jobs) most_tokens += job.max_tokens;
+  for (const Job& job : jobs) most_tokens += job.prompt.size() + job.max_tokens;
   Progress progress("Answering", most_tokens, "tokens");
 
   std::vector<Script> scripts(jobs.size());
   std::vector<int> answer_starts;
+  std::string fault;
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     scripts[i].tokens = jobs[i].prompt;
     answer_starts.push_back(static_cast<int>(jobs[i].prompt.size()));
-    jobs[i].on_update = [&, i](const JobUpdate& update) {
+    jobs[i].on_update = [&, i, unread = jobs[i].prompt.size()](const JobUpdate& update) mutable {
       for (const OutputToken& output : update.tokens) scripts[i].tokens.push_back(output.token);
-      progress.advance(update.tokens.size());
+      progress.advance(std::exchange(unread, 0) + update.tokens.size());
+      if (update.summary && update.summary->reason == FinishReason::kError) {
+        fault = update.summary->error;
+      }
     };
     engine.submit(std::move(jobs[i]));
   }
   while (!engine.idle()) engine.step();
+  if (!fault.empty()) fail("{}", fault);
 
   // A greedy answer may go round in a loop, and a round that only repeats another is no evidence.
   constexpr int kTokensBefore = 6;

@@ -5,24 +5,17 @@
 #include <string>
 #include <string_view>
 
-#include "base/error.h"
 #include "base/json_fwd.h"
 #include "cli/prompts/line_reader.h"
 
 namespace outrider {
 
-// A conversation in which the user never speaks. Public data sets have a few.
-class EmptyConversation : public Error {
- public:
-  using Error::Error;
-};
-
-// The prompts of a file or pipe, a few at a time: JSON objects, on lines or in an array, or else
-// lines of plain text. An object is an OpenAI request, or a row of a data set such as ShareGPT.
+// The rows of a file or pipe, a few at a time: JSON objects, on lines or in an array, or else lines
+// of plain text.
 class PromptFile {
  public:
   enum class PlainText : bool {
-    kIfNamed,  // only in a .txt file; elsewhere a line that is no JSON object is at fault
+    kIfNamed,  // only in a .txt, .csv or .tsv file
     kAnywhere,
   };
 
@@ -37,9 +30,8 @@ class PromptFile {
   std::optional<Record> next() { return read(/*wait=*/true); }
   std::optional<Record> next_if_ready() { return read(/*wait=*/false); }
 
-  // The body of a request, with the record's other fields. What a user says becomes a chat turn
-  // if the model `chats`, and otherwise text to continue. Throws an Error if there is no prompt.
-  Json body_of(const Record& record, bool chats) const;
+  // A string or an object, for row.h to read. Throws an Error if it is neither.
+  Json row_of(const Record& record) const;
 
   // Such as "requests.jsonl, line 3: `message`".
   std::string at(const Record& record, std::string_view message) const;

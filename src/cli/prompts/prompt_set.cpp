@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "cli/prompts/prompt_file.h"
 #include "cli/prompts/request_body.h"
+#include "cli/prompts/row.h"
 #include "request/served_model.h"
 
 namespace outrider {
@@ -55,12 +56,6 @@ def invoice_amount(lines, tax_rate, discount=0.0):
 
 constexpr const char* kCategories[] = {"maths", "code", "chat", "editing"};
 
-std::string category_of(const Json& body) {
-  const auto found = body.find("category");
-  if (found == body.end() || found->is_null()) return "";
-  return found->is_string() ? found->get<std::string>() : dump_json(*found);
-}
-
 }  // namespace
 
 void for_each_prompt(const std::string& path, bool chats, std::optional<std::int64_t> most,
@@ -79,8 +74,10 @@ void for_each_prompt(const std::string& path, bool chats, std::optional<std::int
     const auto record = file.next();
     if (!record) break;
     try {
-      Json body = file.body_of(*record, chats);
-      visit(body, category_of(body));
+      Json row = file.row_of(*record);
+      const std::string category = category_of(row);
+      Json body = body_of(std::move(row), chats);
+      visit(body, category);
       ++count;
     } catch (const EmptyConversation& error) {
       log::warning("{}; skipped", file.at(*record, error.what()));

@@ -1,7 +1,6 @@
 #include "cli/prompts/request_body.h"
 
 #include "base/json.h"
-#include "text/utf8.h"
 
 namespace outrider {
 namespace {
@@ -17,7 +16,7 @@ void add_system_message(const std::string& text, Json& body) {
 }  // namespace
 
 Json chat_message(std::string_view role, std::string_view content) {
-  return {{"role", role}, {"content", utf8::repaired(content)}};
+  return {{"role", role}, {"content", content}};
 }
 
 void apply_request_flags(const RequestFlags& flags, FlagPriority priority, Json& body) {
@@ -37,7 +36,7 @@ void apply_request_flags(const RequestFlags& flags, FlagPriority priority, Json&
 
 Json body_for_turn(std::string_view text, bool chats) {
   if (chats) return {{"messages", Json::array({chat_message("user", text)})}};
-  return {{"prompt", utf8::repaired(text)}};
+  return {{"prompt", text}};
 }
 
 void make_repeatable(const CommandLine& line, std::int64_t index, Json& body) {

@@ -8,7 +8,6 @@
 
 namespace outrider {
 
-// One message of a chat. Invalid UTF-8 is replaced.
 Json chat_message(std::string_view role, std::string_view content);
 
 enum class FlagPriority : bool { kDefault, kOverride };

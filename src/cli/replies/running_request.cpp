@@ -24,18 +24,18 @@ RunningRequest::~RunningRequest() {
   for (const JobId job : jobs_) engine_.abort(job);
 }
 
-std::string RunningRequest::fault() const {
+const JobSummary* RunningRequest::fault() const {
   for (const Output& output : outputs_) {
     if (output.ending && output.ending->finish == Finish::kError) {
-      return output.ending->summary.error;
+      return &output.ending->summary;
     }
   }
-  return "";
+  return nullptr;
 }
 
 void RunningRequest::finish() {
   while (unfinished_ > 0) engine_.step();
-  if (const std::string message = fault(); !message.empty()) fail("{}", message);
+  if (const JobSummary* summary = fault()) fail("{}", summary->error);
 }
 
 }  // namespace outrider

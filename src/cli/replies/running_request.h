@@ -1,7 +1,7 @@
 #pragma once
 
 #include <span>
-#include <string>
+#include <utility>
 #include <vector>
 
 #include "engine/engine.h"
@@ -22,10 +22,15 @@ class RunningRequest {
   const Request& request() const { return request_; }
   std::span<const Output> outputs() const { return outputs_; }  // so far, one for each choice
 
-  std::string fault() const;  // why a choice ended with an error; empty if none did
+  const JobSummary* fault() const;  // of a choice that ended with an error; null if none did
 
   // Steps the engine until every choice has ended. Throws the fault, if any, as an Error.
   void finish();
+
+  // Once every choice has ended: gives up the request and its outputs.
+  std::pair<Request, std::vector<Output>> release() && {
+    return {std::move(request_), std::move(outputs_)};
+  }
 
  private:
   Engine& engine_;
