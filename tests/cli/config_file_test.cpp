@@ -77,9 +77,8 @@ speculative-config: {model: d, num_speculative_tokens: 2}
 }
 
 TEST(ConfigFile, AFaultyFlagNamesTheFile) {
-  for (const std::string setting :
-       {"port: none", "prot: 1", "enforce-eager: 2", "api-key:", "api-key: []", "api-key: [a, ~]",
-        "runner: pooling", "config: other.yaml"}) {
+  for (const std::string setting : {"port: none", "prot: 1", "enforce-eager: 2", "api-key:",
+                                    "api-key: []", "api-key: [a, ~]", "runner: pooling"}) {
     const CommandLine line = configured(setting);
     ASSERT_EQ(line.verdicts.error_count(), 1) << setting;
     EXPECT_EQ(line.verdicts.all()[0].subject, "--" + setting.substr(0, setting.find(':')));
@@ -98,6 +97,7 @@ TEST(ConfigFile, FaultyYamlNamesTheLine) {
            {"  port: 1\napi-key: k\n", "line 2: a second document"},
            {"port: 1\n---\napi-key: k\n", "line 2: a second document"},
            {",", "line 1"},
+           {"config: other.yaml", "cannot name another"},
            {"- port", "line 1: expected lines such as"},
            {"api-key: !ENV KEY", "tags"},
            {"a: {<<: {b: 1}}", "<<"},

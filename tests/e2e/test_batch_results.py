@@ -20,7 +20,7 @@ def batch_line(name, body, url="/v1/chat/completions"):
 def test_a_batch_file_gives_openais_batch_output(outrider, llama):
     lines = [
         batch_line("chat", CHAT | {"stream": True}),
-        batch_line("text", greedy("Hello", n=2), "/v1/completions"),
+        batch_line("text", greedy(["Hello"] * 2), "/v1/completions"),
         batch_line("cold", CHAT | {"temperature": -1}),
         batch_line("vector", {"input": "Hello"}, "/v1/embeddings"),
     ]

@@ -168,6 +168,7 @@ class Translator {
   // A flag on the command line replaces the file's, but a dotted key only adds to it.
   void translate_setting(Text key, const Json& value, const std::vector<Use>& given) {
     const Use named = look_up(key.starts_with('-') ? key : "--" + key, names_);
+    if (is_named(named, "--config")) fail("{}: one file cannot name another", result_.config_file);
     const auto replaces = [&](const Use& use) {
       return use.flag && use.key.empty() && setting_of(*use.flag) == setting_of(*named.flag);
     };
@@ -176,7 +177,6 @@ class Translator {
     try {
       const std::optional<Use> use = read_setting(named, value, names_);
       if (!use) return;
-      if (is_named(*use, "--config")) fail<UsageError>("one file cannot name another");
       if (is_named(*use, "--model")) {
         result_.configured_model = use->values.front();
       } else {
