@@ -13,6 +13,8 @@
 #include "backend/reference/reference_backend.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/ranks/team.h"
+#include "engine/replay.h"
 #include "ranks/group.h"
 #include "ranks/nccl.h"
 #include "ranks/socket.h"
@@ -149,6 +151,24 @@ TEST(GroupDeathTest, HearsOfAFailedRankWhoseDeviceWillNotClose) {
 TEST(Socket, KnowsTheInterfaceOfAnAddress) {
   EXPECT_EQ(interface_of("127.0.0.1"), "lo");
   EXPECT_EQ(interface_of("no address"), "");
+}
+
+TEST(Errand, NamesADrafterButLeavesTheHubsTokenAtHome) {
+  on_every_rank(2, [](Group& group) {
+    DeploymentOptions options;
+    options.model.token = std::string(4096, static_cast<char>('a' + group.rank()));
+    if (group.leads()) {
+      options.drafter.source = {.name = "some/drafter", .token = options.model.token};
+      run_errand(&group, Errand::kReplaceDrafter, options, [] {});
+      EXPECT_LT(group.traffic().control_bytes, options.model.token.size());
+      return;
+    }
+    Order recall{};
+    group.journal()(recall);
+    EXPECT_EQ(receive_errand(group, options), Errand::kReplaceDrafter);
+    EXPECT_EQ(options.drafter.source.name, "some/drafter");
+    EXPECT_EQ(options.drafter.source.token, options.model.token);
+  });
 }
 
 TEST(Nccl, IsToldToListenOnTheLinkAlone) {
