@@ -22,9 +22,11 @@ namespace {
 
 // Of the allocations of this size by other threads than the test's, the one that ends the countdown
 // fails.
+// NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): operator new has no other input
 std::atomic<std::size_t> doomed_bytes = 0;
 std::atomic<int> countdown = 0;
 thread_local bool is_spared = false;
+// NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
 }  // namespace
 
