@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "checkpoint/config_audit.h"
 #include "checkpoint/tensor_audit.h"
 
 namespace outrider {
@@ -22,6 +23,7 @@ struct Binder::Shared {
   WeightFormat dummy_format;
   TensorAudit audit;
   Fp8Block fp8_block;
+  ReadValues read_values;
 };
 
 Binder::Binder(Plan& plan, Findings& findings, WeightFormat dummy_format)
@@ -42,7 +44,8 @@ Binder Binder::under(std::string_view name, int index) const {
 const Checkpoint& Binder::checkpoint() const { return *shared_->plan.checkpoint; }
 
 Config Binder::config() const {
-  return {checkpoint().config(), checkpoint().config_file(), shared_->findings};
+  return {checkpoint().config(), checkpoint().config_file(), shared_->findings,
+          &shared_->read_values};
 }
 
 bool Binder::is_dummy() const { return checkpoint().source().config_only; }
@@ -83,6 +86,15 @@ MatrixHandle Binder::matrix(std::string_view name, int rows, int cols, Use use, 
 
 MatrixHandle Binder::table(std::string_view name, int vocabulary, int width, Use use) const {
   return matrix(name, vocabulary, width, use, {.rows = shared_->plan.shards.share()});
+}
+
+MatrixHandle Binder::table_beside(std::string_view name, MatrixHandle head) const {
+  const MatrixHandle embedding =
+      table(name, head.whole_rows(), head.planned_->module.cols, Use::kHead);
+  PlannedMatrix& planned = shared_->plan.matrices.back();
+  planned.read_share = 0;
+  planned.twin = head.planned_;
+  return embedding;
 }
 
 StoredModule Binder::module(ModuleRequest request) const {
@@ -180,6 +192,10 @@ void Binder::fault(std::string_view tensor, std::string message, std::string fix
 }
 
 void Binder::fault_unclaimed() const { shared_->audit.fault_unclaimed(prefix_); }
+
+void Binder::report_unread_keys(std::string_view family) const {
+  audit_config(checkpoint(), shared_->read_values, family, shared_->findings);
+}
 
 void Binder::finish() const { shared_->audit.flush(shared_->findings); }
 

@@ -88,7 +88,10 @@ class Binder {
                       Cut cut = {}) const;
   // An embedding or a head, whose rows the ranks divide.
   MatrixHandle table(std::string_view name, int vocabulary, int width, Use use) const;
-  // The same in two steps, for stacks, fused matrices and explained shapes.
+  // An embedding that the config ties to a head which is stored all the same. The two share their
+  // memory if loading finds them equal.
+  MatrixHandle table_beside(std::string_view name, MatrixHandle head) const;
+  // A matrix in two steps, for stacks, fused matrices and explained shapes.
   StoredModule module(ModuleRequest request) const;
   MatrixHandle take(const StoredModule& module, Use use = Use::kLayer, Slice slice = {},
                     double read_share = 1) const;
@@ -108,6 +111,8 @@ class Binder {
   void fault(std::string_view tensor, std::string message, std::string fix) const;
   // Every tensor below the prefix that nobody has asked for is a fault.
   void fault_unclaimed() const;
+  // Reports the config's keys that nobody has read through config(), if they may matter.
+  void report_unread_keys(std::string_view family) const;
   // Turns the faults so far into findings.
   void finish() const;
 

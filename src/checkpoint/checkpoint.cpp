@@ -4,12 +4,15 @@
 
 #include "base/json.h"
 #include "base/text_file.h"
+#include "checkpoint/config_overrides.h"
 #include "checkpoint/file_faults.h"
 #include "checkpoint/locate.h"
 #include "checkpoint/weight_files.h"
 
 namespace outrider {
 namespace {
+
+constexpr std::string_view kAdapterConfig = "adapter_config.json";
 
 std::string_view config_name(Layout layout) {
   return layout == Layout::kMistral ? "params.json" : "config.json";
@@ -30,6 +33,11 @@ Layout detect_layout(Repository& repository) {
     throw Fault(fmt::format("is missing, though there is {}", config_name(other)),
                 "leave the config and load formats at auto");
   }
+  if (std::ranges::count(names, kAdapterConfig) > 0) {
+    throw Fault(fmt::format("is missing, and {} shows a LoRA adapter, which is not supported",
+                            kAdapterConfig),
+                "merge it into its base model (PEFT's merge_and_unload), and name the result");
+  }
   const auto below = std::ranges::find_if(
       names, [](const std::string& name) { return name.ends_with("/config.json"); });
   if (below != names.end()) {
@@ -47,29 +55,19 @@ Json read_config(Repository& repository, Layout layout) {
   return config;
 }
 
-// Objects merge key by key. Anything else, null included, replaces what was there.
-void merge_into(Json& config, const Json& overrides) {
-  for (const auto& [key, value] : overrides.items()) {
-    Json& old = config[key];
-    if (old.is_object() && value.is_object()) {
-      merge_into(old, value);
-    } else {
-      old = value;
-    }
+// transformers would apply the adapter, so the base weights alone are another model.
+void refuse_adapter(Repository& repository, Findings& findings) {
+  if (!repository.has(kAdapterConfig)) return;
+  for (const char* weights : {"adapter_model.safetensors", "adapter_model.bin"}) {
+    if (!repository.has(weights)) continue;
+    return findings.error(
+        repository.display_name(weights), weights,
+        fmt::format("with {}, it is a LoRA adapter, which is not supported; the weights beside it "
+                    "would run without it",
+                    kAdapterConfig),
+        "merge it into the weights (PEFT's merge_and_unload); or, if that has been done or the "
+        "base model is wanted, move the adapter's files away");
   }
-}
-
-// A key that only text_config has is meant for it, even if it is given at the top.
-Json aimed_at_text_model(const Json& config, const Json& overrides) {
-  const auto text = config.find("text_config");
-  if (text == config.end() || !text->is_object()) return overrides;
-  Json aimed = Json::object();
-  for (const auto& [key, value] : overrides.items()) {
-    const Json entry{{key, value}};
-    const bool belongs_to_text = text->contains(key) && !config.contains(key);
-    merge_into(aimed, belongs_to_text ? Json{{"text_config", entry}} : entry);
-  }
-  return aimed;
 }
 
 class StoredCheckpoint final : public Checkpoint {
@@ -84,7 +82,8 @@ class StoredCheckpoint final : public Checkpoint {
   bool read(Findings& findings) {
     try {
       config_ = read_config(*repository_, layout_);
-      apply_overrides(findings);
+      override_config(findings);
+      if (!source_.config_only) refuse_adapter(*repository_, findings);
     } catch (const Error& error) {
       findings.add(about_file(*repository_, config_name(layout_), finding_from(error)));
       // Damaged weights are a fault of their own, but absent ones mean that this is no model.
@@ -111,19 +110,9 @@ class StoredCheckpoint final : public Checkpoint {
   const TensorIndex& tensors() const override { return weights_.tensors(); }
   bool is_lost(std::string_view tensor) const override { return weights_.is_lost(tensor); }
 
-  bool has_file(std::string_view name) const override {
-    bool found = false;
-    naming_file(*repository_, name,
-                [&] { found = is_safe_relative_path(name) && repository_->has(name); });
-    return found;
-  }
-
+  bool has_file(std::string_view name) const override { return is_there(*repository_, name); }
   std::optional<std::string> fetch_file(std::string_view name) const override {
-    std::optional<std::string> path;
-    if (has_file(name)) {
-      naming_file(*repository_, name, [&] { path = fetch_text_file(*repository_, name); });
-    }
-    return path;
+    return fetch_if_there(*repository_, name);
   }
 
   void map_weights() override { weights_.map(); }
@@ -132,14 +121,12 @@ class StoredCheckpoint final : public Checkpoint {
   }
   void will_read(std::span<const std::byte> bytes) const override { MappedFile::prefetch(bytes); }
   void done_reading(std::span<const std::byte> bytes) const override { MappedFile::release(bytes); }
+  void require_unchanged() const override { weights_.require_unchanged(); }
 
  private:
-  void apply_overrides(Findings& findings) {
-    if (source_.config_overrides.empty()) return;
+  void override_config(Findings& findings) {
     try {
-      const Json overrides = parse_json(source_.config_overrides, "the value");
-      if (!overrides.is_object()) fail("expected a JSON object, found {}", overrides.type_name());
-      merge_into(config_, aimed_at_text_model(config_, overrides));
+      apply_overrides(source_, config_);
     } catch (const Error& error) {
       findings.error(config_file(), "--hf-overrides", error.what(),
                      R"(write it as in '{"num_hidden_layers": 4}')");

@@ -77,6 +77,8 @@ class Checkpoint {
   virtual std::span<const std::byte> bytes_of(const TensorInfo& tensor) const = 0;
   virtual void will_read(std::span<const std::byte> bytes) const = 0;
   virtual void done_reading(std::span<const std::byte> bytes) const = 0;
+  // Throws an Error if a weight file has been written to since it was mapped.
+  virtual void require_unchanged() const = 0;
 };
 
 }  // namespace outrider

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include "base/json_fwd.h"
@@ -23,12 +24,21 @@ constexpr int sum_of_sizes(int a, int b) {
   return a == kUnknownSize || b == kUnknownSize ? kUnknownSize : a + b;
 }
 
+// The values of a config that have been read, and the objects that have been entered.
+using ReadValues = std::unordered_set<const Json*>;
+
+// The value, short enough for a finding.
+std::string quote_value(const Json& value);
+
 // Typed reading of one object of a config. Nothing throws: a missing or ill-typed value becomes a
-// finding and reading goes on. Null counts as absent, and a number may be written as a string.
-// The JSON and the findings outlive it.
+// finding and reading goes on. A number may be written as a string. The JSON and the findings
+// outlive it, as does `read`, in which it records what is read.
+//
+// Null means what it does in Python. A list or an object is absent, and so is a key that
+// may_be_null(). Any other flag is false, and any other number or text is at fault.
 class Config {
  public:
-  Config(const Json& object, std::string file, Findings& findings);
+  Config(const Json& object, std::string file, Findings& findings, ReadValues* read = nullptr);
 
   Config section(std::string_view key) const;  // empty if absent
   std::vector<Config> sections(std::string_view key) const;
@@ -36,6 +46,7 @@ class Config {
 
   bool empty() const;
   std::vector<std::string> keys() const;
+  // These three do not count as reading the key, and are false for null.
   bool has(std::string_view key) const;
   bool is_list(std::string_view key) const;
   bool is_text(std::string_view key) const;
@@ -45,13 +56,19 @@ class Config {
   int count(std::string_view key, std::optional<int> fallback = std::nullopt) const;
   int bounded(std::string_view key, std::optional<int> fallback, int most) const;
   double positive(std::string_view key, std::optional<double> fallback = std::nullopt) const;
+  struct Range {
+    double least;
+    double most;
+  };
+  double within(std::string_view key, Range range,
+                std::optional<double> fallback = std::nullopt) const;
 
   std::optional<int> integer(std::string_view key) const;
   std::optional<double> number(std::string_view key) const;
   std::optional<bool> flag(std::string_view key) const;
   std::optional<std::string> text(std::string_view key) const;
 
-  // Empty if absent. A null entry reads as 0 or "", and true and false as 1 and 0.
+  // Empty if absent. True and false read as 1 and 0, and null as 0 where it may_be_null().
   std::vector<int> integers(std::string_view key) const;
   std::vector<double> numbers(std::string_view key) const;
   std::vector<std::string> texts(std::string_view key) const;
@@ -73,13 +90,19 @@ class Config {
   };
 
   const Json* find(std::string_view key) const;
-  void mistyped(std::string_view key, std::string_view expected) const;
+  // As find(), but it records the reading, and gives a null that is no way to leave the key out.
+  const Json* take(std::string_view key) const;
+  template <class T>
+  std::vector<T> read_list(std::string_view key, std::string_view expected,
+                           std::optional<T> (*convert)(const Json&)) const;
+  void mistyped(std::string_view key, std::string_view expected, const Json* found) const;
   template <class T, class Convert>
   std::optional<T> read(std::string_view key, std::string_view expected, Convert convert) const;
 
   std::vector<Scope> scopes_;
   std::string file_;
   Findings* findings_;
+  ReadValues* read_;
 };
 
 }  // namespace outrider

@@ -38,6 +38,21 @@ std::string fetch_text_file(Repository& repository, std::string_view file) {
   return path;
 }
 
+bool is_there(Repository& repository, std::string_view file) {
+  bool found = false;
+  naming_file(repository, file,
+              [&] { found = is_safe_relative_path(file) && repository.has(file); });
+  return found;
+}
+
+std::optional<std::string> fetch_if_there(Repository& repository, std::string_view file) {
+  std::optional<std::string> path;
+  if (is_there(repository, file)) {
+    naming_file(repository, file, [&] { path = fetch_text_file(repository, file); });
+  }
+  return path;
+}
+
 void refuse_gguf_only(const std::vector<std::string>& names) {
   const auto find = [&](std::string_view ending) {
     return std::ranges::find_if(names, [&](const auto& name) { return name.ends_with(ending); });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,10 @@ void naming_file(const Repository& repository, std::string_view file, FunctionRe
 
 // The local path of a small file. Throws a Fault if something else was saved in its place.
 std::string fetch_text_file(Repository& repository, std::string_view file);
+
+// Whether there is such a file, and its local path if so. These two throw an Error that names it.
+bool is_there(Repository& repository, std::string_view file);
+std::optional<std::string> fetch_if_there(Repository& repository, std::string_view file);
 
 // Throws a Fault if the only weights among these files are GGUF.
 void refuse_gguf_only(const std::vector<std::string>& names);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <tuple>
 
@@ -86,9 +87,24 @@ StoredMatrix stored_rows(const PlannedMatrix& planned) {
   return stored;
 }
 
-// Narrows them to the rank's columns. Blocks that this cuts get their scales from `cut_scales`.
-StoredMatrix stored_columns(const PlannedMatrix& planned, std::vector<std::byte>& cut_scales) {
-  const StoredMatrix whole = stored_rows(planned);
+// Back ends know no E8M0, so such scales are written out into `wide`.
+StoredMatrix with_float_scales(StoredMatrix stored, std::vector<float>& wide) {
+  if (stored.scales == nullptr || stored.scale_type != DType::kF8E8M0) return stored;
+  constexpr int kBias = 127;
+  constexpr int kNan = 255;
+  const std::size_t rows = stored.selection.stored_row(stored.rows - 1) / stored.block_rows + 1;
+  for (const std::byte code : std::span(stored.scales, rows * stored.scale_stride)) {
+    const int exponent = std::to_integer<int>(code);
+    wide.push_back(exponent == kNan ? std::nanf("") : std::ldexp(1.0F, exponent - kBias));
+  }
+  stored.scales = reinterpret_cast<const std::byte*>(wide.data());
+  stored.scale_type = DType::kF32;
+  return stored;
+}
+
+// Narrows the rank's rows to its columns. Blocks that this cuts get their scales from `cut_scales`.
+StoredMatrix stored_columns(const PlannedMatrix& planned, const StoredMatrix& whole,
+                            std::vector<std::byte>& cut_scales) {
   const Share& share = planned.slice.cut.cols;
   if (share.is_whole()) return whole;
   const int first = share.first(whole.cols);
@@ -131,6 +147,26 @@ std::array<std::span<const std::byte>, 2> file_bytes(const PlannedMatrix& planne
   return {codes, std::span(scales_of(0), scales_of(stored.rows - 1) + scale_row_bytes)};
 }
 
+// Whether the rank's rows have the very bytes of its twin's.
+bool equals_twin(const PlannedMatrix& planned) {
+  if (planned.twin == nullptr || planned.module.format != planned.twin->module.format ||
+      bits_of(planned.module.format) < 16) {
+    return false;
+  }
+  constexpr std::size_t kPieceBytes = 16 << 20;
+  const auto own = file_bytes(planned).front();
+  const auto other = file_bytes(*planned.twin).front();
+  for (std::size_t at = 0; at < own.size(); at += kPieceBytes) {
+    const std::size_t count = std::min(kPieceBytes, own.size() - at);
+    const bool is_equal = std::memcmp(&own[at], &other[at], count) == 0;
+    for (const auto bytes : {own, other}) {
+      planned.checkpoint->done_reading(bytes.subspan(at, count));
+    }
+    if (!is_equal) return false;
+  }
+  return true;
+}
+
 // Tables go first, while there is room for their file pages beside them. The rest is read in the
 // order of the files. That of dummies is alike on all ranks, so that they draw the same ones.
 auto load_order(const PlannedMatrix* planned) {
@@ -156,7 +192,10 @@ void load_matrices(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)
                    bool uncache) {
   const auto page_cache = uncache ? std::make_unique<PageCache>() : nullptr;
   std::vector<PlannedMatrix*> queue;
-  for (PlannedMatrix& planned : plan.matrices) queue.push_back(&planned);
+  std::vector<PlannedMatrix*> copies;
+  for (PlannedMatrix& planned : plan.matrices) {
+    (equals_twin(planned) ? copies : queue).push_back(&planned);
+  }
   std::ranges::sort(queue, {}, load_order);
 
   constexpr std::uint64_t kReadAheadBytes = 256 << 20;
@@ -176,7 +215,9 @@ void load_matrices(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)
                        planned->quantization);
     } else {
       std::vector<std::byte> cut_scales;
-      const StoredMatrix stored = stored_columns(*planned, cut_scales);
+      std::vector<float> wide_scales;
+      const StoredMatrix stored = stored_columns(
+          *planned, with_float_scales(stored_rows(*planned), wide_scales), cut_scales);
       planned->weight = planned->slice.transposed
                             ? pack_transposed(backend, stored, planned->quantization)
                             : backend.pack(stored, planned->quantization);
@@ -188,6 +229,11 @@ void load_matrices(Plan& plan, Backend& backend, FunctionRef<void(std::uint64_t)
     bytes_ahead -= loaded_bytes(*planned);
     on_loaded(loaded_bytes(*planned));
   }
+  for (PlannedMatrix* copy : copies) {
+    copy->weight = copy->twin->weight;
+    on_loaded(loaded_bytes(*copy));
+  }
+  plan.checkpoint->require_unchanged();
 }
 
 }  // namespace outrider

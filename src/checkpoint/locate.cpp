@@ -36,7 +36,11 @@ std::unique_ptr<Repository> locate(const CheckpointSource& source) {
   if (error == std::errc::permission_denied) {
     throw Fault("cannot be opened: permission denied", "give this user the right to read it");
   }
-  if (hub::is_repository_name(path)) return hub::open_repository(path, source.revision, subfolder);
+  if (hub::is_repository_name(path)) {
+    return hub::open_repository(
+        path, source.revision, subfolder,
+        hub::Settings::from_environment(source.download_folder, source.token));
+  }
   if (path.find("GGUF:") != std::string::npos) throw gguf_fault("names a GGUF file on the hub");
   throw Fault("is neither a folder nor a Hugging Face name",
               "check the path, or give a name of the form publisher/model");

@@ -12,10 +12,6 @@ constexpr int kNvfp4Block = 16;
 constexpr std::string_view kUseSupportedFormat =
     "use a BF16, FP8, NVFP4 or symmetric INT4 (compressed-tensors) export of this model";
 
-// They serve kernels that round activations or the cache, and change no weight.
-constexpr std::array kActivationScales{"input_scale",        "activation_scale", "qscale_act",
-                                       "input_global_scale", "k_scale",          "v_scale"};
-
 struct Unsupported {
   const char* companion;
   const char* scheme;
@@ -32,6 +28,13 @@ constexpr std::array<Unsupported, 6> kUnsupported{{
 int ceil_div(int a, int b) { return (a + b - 1) / b; }
 
 std::int64_t elements(const TensorInfo& tensor) { return tensor.bytes / size_of(tensor.type); }
+
+// ModelOpt's shape for block scales: [rows, 1, cols, 1].
+Shape with_unit_axes(Shape shape) {
+  shape.insert(shape.end() - 1, 1);
+  shape.push_back(1);
+  return shape;
+}
 
 class ModuleFinder {
  public:
@@ -50,11 +53,7 @@ class ModuleFinder {
   }
 
   StoredModule find() {
-    if (find_format()) {
-      for (const char* scale : kActivationScales) {
-        if (stores(scale)) audit_.claim(name_of_part(scale));
-      }
-    } else {
+    if (!find_format()) {
       // Its companions would only repeat the fault.
       module_.codes = nullptr;
       audit_.claim_under(request_.name + (bare_ ? "_" : "."));
@@ -146,29 +145,40 @@ class ModuleFinder {
     const char* part = spelling == kSpellings.end() ? expected_fp8_scale() : *spelling;
     const TensorInfo* scales = require(
         part, "the scale of an FP8 matrix (weight_scale_inv, weight_scale or qscale_weight)");
-    if (scales == nullptr || !is_float_scale(part, *scales)) return false;
-    if (is_one_per_matrix(*scales)) {
+    if (scales == nullptr) return false;
+    const int rows = request_.rows;
+    const Shape per_block =
+        stacked(ceil_div(rows, block_.rows), ceil_div(request_.cols, block_.cols));
+    const bool has_blocks =
+        scales->shape == per_block || scales->shape == with_unit_axes(per_block);
+    const bool has_powers_of_two = has_blocks && scales->type == DType::kF8E8M0;
+    if (!has_powers_of_two && !is_float_scale(part, *scales)) return false;
+    if (!has_powers_of_two && is_one_per_matrix(*scales)) {
       module_.outer_scales = scales;
       return true;
     }
-    const int rows = request_.rows;
+    module_.scales = scales;
+    if (has_blocks) return scales_cover(block_.rows, block_.cols);
     Shape per_row = stacked(rows, 1);
     per_row.pop_back();
-    const Shape per_block =
-        stacked(ceil_div(rows, block_.rows), ceil_div(request_.cols, block_.cols));
-    module_.scales = scales;
-    module_.block_cols = request_.cols;
-    if (scales->shape == per_row || scales->shape == stacked(rows, 1)) return true;
-    if (scales->shape != per_block && request_.stack > 0 && rows % 2 == 0 &&
-        scales->shape == stacked(2, 1)) {
-      module_.block_rows = rows / 2;  // a fused gate and up
-      return true;
+    if (scales->shape == per_row) return scales_cover(1, request_.cols);
+    if (const std::int64_t groups = scales->shape.back();
+        groups > 0 && request_.cols % groups == 0 && scales->shape == stacked(rows, groups)) {
+      return scales_cover(1, static_cast<int>(request_.cols / groups));
     }
-    module_.block_rows = block_.rows;
-    module_.block_cols = block_.cols;
-    return audit_.has_shape(name_of_part(part), *scales, per_block,
-                            fmt::format("for blocks of {} by {} (or one scale, or one per row)",
-                                        block_.rows, block_.cols));
+    if (request_.stack > 0 && rows % 2 == 0 && scales->shape == stacked(2, 1)) {
+      return scales_cover(rows / 2, request_.cols);  // a fused gate and up
+    }
+    return audit_.has_shape(
+        name_of_part(part), *scales, per_block,
+        fmt::format("for blocks of {} by {} (or one scale, or one per row or group)", block_.rows,
+                    block_.cols));
+  }
+
+  bool scales_cover(int rows, int cols) {
+    module_.block_rows = rows;
+    module_.block_cols = cols;
+    return true;
   }
 
   // The spelling that the checkpoint's other matrices use, so that a finding names the right one.
@@ -208,8 +218,13 @@ class ModuleFinder {
 
   bool int4(std::string_view codes_part) {
     module_.format = WeightFormat::kInt4;
-    if (module_.codes->shape == stacked(request_.rows, request_.cols / 4)) {
-      return refuse(codes_part, "8-bit integer weights are not supported");
+    const auto is_packed_from = [&](int bits) {
+      return module_.codes->shape == stacked(request_.rows, ceil_div(request_.cols * bits, 32));
+    };
+    for (const int bits : {8, 2, 3, 5, 6, 7, 1}) {
+      if (is_packed_from(bits) && !is_packed_from(4)) {
+        return refuse(codes_part, fmt::format("{}-bit integer weights are not supported", bits));
+      }
     }
     if (!codes_fit(codes_part, 8)) return false;
     if (request_.cols % 8 != 0) return refuse(codes_part, "INT4 needs a multiple of 8 columns");
@@ -219,6 +234,9 @@ class ModuleFinder {
     }
     module_.scales = require("weight_scale", "the group scales of an INT4 matrix");
     if (module_.scales == nullptr || !is_float_scale("weight_scale", *module_.scales)) return false;
+    if (elements(*module_.scales) == std::max(request_.stack, 1)) {
+      return scales_cover(request_.rows, request_.cols);
+    }
     const Shape& found = module_.scales->shape;
     const std::int64_t groups = found.empty() ? 1 : std::max<std::int64_t>(found.back(), 1);
     if (request_.cols % groups != 0) {
@@ -243,10 +261,14 @@ class ModuleFinder {
 Fp8Block read_quantization_config(const Config& root) {
   const Config config = root.section("quantization_config")
                             .over(root.section("text_config").section("quantization_config"))
+                            .over(root.section("compression_config"))
                             .over(root.section("quantization"));
-  for (const char* key : {"transform_config", "sparsity_config"}) {
-    config.refuse_if(!config.section(key).empty(), key);
-  }
+  config.refuse_if(!config.section("transform_config").empty(), "transform_config");
+  const Config sparsity = config.section("sparsity_config");
+  config.refuse_if(!sparsity.empty() && sparsity.text("format") != "dense", "sparsity_config");
+  // These keep float weights, which they round or rotate as they run.
+  const std::string method = config.is_text("quant_method") ? *config.text("quant_method") : "";
+  config.refuse_if(method == "bitnet" || method == "fp_quant", "quant_method");
   Config holder = config;
   std::string_view key = "weight_block_size";
   const Config groups = config.section("config_groups");
@@ -280,6 +302,11 @@ StoredMatrix read_module(const StoredModule& module, int index, const Checkpoint
     matrix.block_rows = module.block_rows;
     matrix.block_cols = module.block_cols;
     matrix.scale_stride = ceil_div(module.cols, module.block_cols);
+    // Back ends take INT4 with a scale for each row, so every row is given the one that there is.
+    if (module.format == WeightFormat::kInt4 && module.block_rows > 1) {
+      matrix.block_rows = 1;
+      matrix.scale_stride = 0;
+    }
   }
   if (const TensorInfo* outer = module.outer_scales) {
     const float value = read_float(checkpoint.bytes_of(*outer).data(), outer->type,

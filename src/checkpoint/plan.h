@@ -39,7 +39,8 @@ struct PlannedMatrix {
   Use use;
   double read_share;  // the share of tokens that read it
   Quantization quantization = Quantization::kNone;
-  std::unique_ptr<const Weight> weight;  // once loaded
+  const PlannedMatrix* twin = nullptr;   // whose weight serves, if the two are stored alike
+  std::shared_ptr<const Weight> weight;  // once loaded
 
   // This rank's, as they are stored and as they are packed.
   int stored_rows() const { return slice.cut.rows.of(slice.rows); }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "checkpoint/config.h"
+#include "checkpoint/tensor_names.h"
 
 namespace outrider {
 namespace {
@@ -77,10 +78,7 @@ void TensorAudit::fault_unclaimed(std::string_view prefix) {
   const TensorIndex& tensors = checkpoint_.tensors();
   for (auto it = tensors.lower_bound(prefix); it != tensors.end(); ++it) {
     if (!it->first.starts_with(prefix)) break;
-    // Old exports store rotary frequencies, which follow from the config.
-    if (!claimed_.insert(&it->second).second || it->first.ends_with("rotary_emb.inv_freq")) {
-      continue;
-    }
+    if (!claimed_.insert(&it->second).second || is_inert_tensor(it->first)) continue;
     fault(it->first, "the model that the config describes has no place for this tensor",
           "use the config that was published with these weights; if this is it, the checkpoint "
           "is a variant that is not supported");

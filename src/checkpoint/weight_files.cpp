@@ -8,6 +8,7 @@
 #include "checkpoint/formats/impostors.h"
 #include "checkpoint/formats/torch_archive.h"
 #include "checkpoint/storage/concurrently.h"
+#include "checkpoint/tensor_names.h"
 
 namespace outrider {
 namespace {
@@ -51,6 +52,7 @@ void WeightFiles::read_headers(Findings& findings) {
   Findings own;
   for (std::size_t i = 0; i < files_.size(); ++i) merge(i, std::move(lists[i]), own);
   note_stale_entries(own);
+  unwrap(own);
   is_sound_ = own.error_count() == 0;
   for (const Finding& finding : own.all()) findings.add(finding);
 }
@@ -61,8 +63,8 @@ void WeightFiles::choose_files() {
       entry_file_ = index_name(single);
       read_index();
       // Saving a model again as one file can leave its old index behind.
-      const auto is_there = [&](const File& shard) { return repository_.has(shard.name); };
-      if (!repository_.has(single) || std::ranges::any_of(files_, is_there)) return;
+      const auto is_present = [&](const File& shard) { return repository_.has(shard.name); };
+      if (!repository_.has(single) || std::ranges::any_of(files_, is_present)) return;
       index_ = {};
       files_.clear();
     }
@@ -155,9 +157,21 @@ void WeightFiles::note_stale_entries(Findings& findings) const {
                 "take the index and the shards from one revision of the model");
 }
 
+void WeightFiles::unwrap(Findings& findings) {
+  const std::optional<Renaming> first = unwrap_names(tensors_);
+  if (!first) return;
+  // The index has the stored names, so it no longer says what an unread shard held.
+  is_all_lost_ = !std::ranges::all_of(files_, &File::is_listed);
+  findings.note(repository_.display_name(entry_file_), excerpt(first->stored),
+                fmt::format("was saved under an extra prefix, and is read as {}; so are others "
+                            "like it",
+                            excerpt(first->read_as)));
+}
+
 bool WeightFiles::is_lost(std::string_view tensor) const {
+  if (tensors_.contains(tensor)) return false;
   if (is_all_lost_) return true;
-  if (files_.empty() || tensors_.contains(tensor)) return false;
+  if (files_.empty()) return false;
   const int file = index_.entries.empty() ? 0 : index_.shard_of(tensor);
   return file >= 0 && !files_[file].is_listed;
 }
@@ -183,6 +197,14 @@ void WeightFiles::map() {
       }
       file.mapping = std::make_unique<MappedFile>(local);
     });
+  }
+}
+
+void WeightFiles::require_unchanged() const {
+  for (const File& file : files_) {
+    if (!file.mapping || !file.mapping->has_changed()) continue;
+    fail("{}: changed while it was being loaded; wait for whatever is writing it, and run again",
+         repository_.display_name(file.name));
   }
 }
 

@@ -26,6 +26,7 @@ class WeightFiles {
 
   void read_headers(Findings& findings);
   void map();
+  void require_unchanged() const;
 
   const std::string& entry_file() const { return entry_file_; }  // the index or the only file
   const std::string& file_of(const TensorInfo& tensor) const { return files_[tensor.file].name; }
@@ -46,6 +47,7 @@ class WeightFiles {
   [[noreturn]] void explain_absence() const;
   TensorList read_header(File& file) const;
   void merge(int file, TensorList list, Findings& findings);
+  void unwrap(Findings& findings);
   void note_stale_entries(Findings& findings) const;
 
   Repository& repository_;
@@ -54,7 +56,7 @@ class WeightFiles {
   ShardIndex index_;  // empty for a single file
   std::vector<File> files_;
   TensorIndex tensors_;
-  bool is_all_lost_ = false;
+  bool is_all_lost_ = false;  // or it is unknown which are
   bool is_sound_ = false;
 };
 

@@ -8,6 +8,8 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "base/stopwatch.h"
+#include "checkpoint/file_faults.h"
+#include "checkpoint/locate.h"
 #include "cli/counted.h"
 #include "ops/backend.h"
 
@@ -21,16 +23,19 @@ ModelLimits limits_of(const Deployment& deployment) {
   return {deployment.target_report()->vocabulary_size, deployment.engine_options().max_context};
 }
 
-// Hands out a checkpoint's small files, and hides those found damaged, so that another attempt to
+// Hands out the model's small files, and hides those found damaged, so that another attempt to
 // load them gets past that fault to the next.
 class TextFiles {
  public:
-  explicit TextFiles(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
+  // With `tokenizer`, all but the generation config come from there.
+  TextFiles(const Checkpoint& checkpoint, Repository* tokenizer)
+      : checkpoint_(checkpoint), tokenizer_(tokenizer) {}
 
   std::optional<std::string> fetch(std::string_view name) {
     if (damaged_.contains(name)) return std::nullopt;
     asked_for_.emplace(name);
-    return checkpoint_.fetch_file(name);
+    const bool is_models = tokenizer_ == nullptr || name == "generation_config.json";
+    return is_models ? checkpoint_.fetch_file(name) : fetch_if_there(*tokenizer_, name);
   }
 
   // If `message` begins with the path of a file that was asked for: its finding. The file is
@@ -50,15 +55,31 @@ class TextFiles {
 
  private:
   const Checkpoint& checkpoint_;
+  Repository* tokenizer_;
   std::set<std::string> asked_for_;
   std::set<std::string, std::less<>> damaged_;
 };
 
-void report_missing_text(const TextCodec& codec, const std::string& model, Findings& findings) {
-  if (!codec.tokenizer) {
+// Null, with a finding, if it cannot be reached.
+std::unique_ptr<Repository> open_tokenizer(const CheckpointSource& source, Findings& findings) {
+  try {
+    return locate(source);
+  } catch (const Fault& fault) {
+    findings.error(source.name, "--tokenizer", fault.problem(), fault.fix());
+    return nullptr;
+  }
+}
+
+// `model` is where the files were sought, and `is_chosen` whether --tokenizer named it.
+void report_missing_text(const TextCodec& codec, const std::string& model, bool is_chosen,
+                         Findings& findings) {
+  if (!codec.tokenizer && is_chosen) {
+    findings.error(model, "--tokenizer", "there is no tokenizer here",
+                   "name a folder or a repository that holds tokenizer.json or tekken.json");
+  } else if (!codec.tokenizer) {
     findings.warning(model, "tokenizer.json",
                      "there is no tokenizer, so prompts must be token ids and replies have no text",
-                     "add tokenizer.json or tekken.json from the model that this was made from");
+                     "name the model that this was made from with --tokenizer");
   } else if (!codec.chat) {
     findings.note(model, "chat_template", "there is no chat template, so only completions work",
                   "give one with --chat-template");
@@ -75,7 +96,10 @@ CheckedModel::CheckedModel(const CommandLine& line)
 
 void CheckedModel::check_text_files(const CommandLine& line) {
   const Checkpoint& checkpoint = *deployment_.checkpoint();
-  TextFiles files(checkpoint);
+  const std::string& origin = line.tokenizer ? line.tokenizer->name : checkpoint.source().name;
+  const auto tokenizer = line.tokenizer ? open_tokenizer(*line.tokenizer, findings_) : nullptr;
+  if (line.tokenizer && !tokenizer) return;
+  TextFiles files(checkpoint, tokenizer.get());
   const FileFetcher fetch = [&](std::string_view name) { return files.fetch(name); };
   while (!served_) {
     try {
@@ -90,13 +114,13 @@ void CheckedModel::check_text_files(const CommandLine& line) {
         continue;
       }
       if (files.all_sound()) {
-        findings_.error(line.deployment.model.name, "", error.what(), "");
+        findings_.error(origin, "", error.what(), "");
       }
       return;
     }
   }
   if (files.all_sound()) {
-    report_missing_text(served_->codec(), line.deployment.model.name, findings_);
+    report_missing_text(served_->codec(), origin, line.tokenizer.has_value(), findings_);
   } else {
     served_.reset();
   }

@@ -10,6 +10,7 @@
 #include "cli/drafter_plan.h"
 #include "cli/ranks/team.h"
 #include "cli/registry.h"
+#include "cli/target_source.h"
 #include "engine/replay.h"
 #include "engine/sizing.h"
 
@@ -76,7 +77,7 @@ struct Deployment::Parts {
 };
 
 void Deployment::Parts::plan_model() {
-  checkpoint = Checkpoint::open(options.model, findings);
+  checkpoint = open_target(options, findings);
   if (!checkpoint) return;
   weights.checkpoint = checkpoint.get();
   weights.shards = {options.rank, options.ranks};

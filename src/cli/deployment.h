@@ -91,7 +91,8 @@ class Deployment {
   explicit Deployment(const DeploymentOptions& options);
   ~Deployment();
 
-  const DeploymentOptions& options() const;  // as settled: the device, the ranks and the replicas
+  // As settled: the device, the ranks, the replicas, and the target if MODEL named a drafter.
+  const DeploymentOptions& options() const;
   const Findings& findings() const;
   const Checkpoint* checkpoint() const;  // the target's; null if it could not be opened
   const std::optional<TargetReport>& target_report() const;

@@ -154,7 +154,12 @@ DrafterPlan plan_drafter(const DeploymentOptions& options, const Target* target,
   using Kind = DrafterRequest::Kind;
   const DrafterRequest& request = options.drafter;
   std::unique_ptr<Checkpoint> own;
-  if (request.kind == Kind::kFiles) own = Checkpoint::open(request.source, findings);
+  if (request.kind == Kind::kFiles) {
+    CheckpointSource source = request.source;
+    source.download_folder = options.model.download_folder;
+    source.token = options.model.token;
+    own = Checkpoint::open(source, findings);
+  }
   const Checkpoint* files = request.kind == Kind::kFiles ? own.get() : target_checkpoint;
   DrafterPlan plan;
   if (request.kind != Kind::kNone && files != nullptr && target != nullptr) {

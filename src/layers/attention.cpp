@@ -59,7 +59,6 @@ GroupedAttention::GroupedAttention(const Blueprint& blueprint, const AttentionSe
     q_norm_ = k_norm_ = RmsNorm::unweighted(head_width_, settings.head_norm->epsilon);
   }
   if (settings.rope) rope_ = Rope(binder, *settings.rope, head_width_, blueprint.first_position);
-  skip_cache_scales(binder);
 }
 
 void GroupedAttention::bind_queries(const Binder& binder, const AttentionSettings& settings,

@@ -83,7 +83,6 @@ LatentAttention::LatentAttention(const Blueprint& blueprint, const LatentSetting
     indexer_.emplace(blueprint.under("indexer"), *settings.indexer, settings.hidden,
                      settings.query_rank);
   }
-  skip_cache_scales(binder);
 }
 
 void LatentAttention::forward(const Pass& pass, Matrix in, Destination out) const {

@@ -35,10 +35,6 @@ void Layer::store(const Pass& pass, Matrix stream) const {
   mixer->store(pass, mixer_residual->read(pass, stream).input);
 }
 
-void skip_cache_scales(const Binder& binder) {
-  for (const char* scale : {"q_scale", "k_scale", "v_scale"}) binder.skip(scale);
-}
-
 Layer pre_norm_layer(const Binder& binder, int width, NormStyle style, std::unique_ptr<Mixer> mixer,
                      std::unique_ptr<Sublayer> feed_forward) {
   return {

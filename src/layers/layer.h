@@ -76,9 +76,6 @@ struct Layer {
   void store(const Pass& pass, Matrix stream) const;
 };
 
-// Accepts an attention layer's scales for an 8-bit cache, which ours are not.
-void skip_cache_scales(const Binder& binder);
-
 // The usual layer, with `input_layernorm` and `post_attention_layernorm` before its two parts.
 Layer pre_norm_layer(const Binder& binder, int width, NormStyle style, std::unique_ptr<Mixer> mixer,
                      std::unique_ptr<Sublayer> feed_forward);

@@ -1,5 +1,7 @@
 #include "layers/rope.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -11,11 +13,33 @@ using Scaling = RopeSettings::Scaling;
 constexpr double kTurn = 2 * std::numbers::pi;
 
 double yarn_amplitude(const Config& scaling, double factor) {
-  const auto gain = [&](double m) { return factor <= 1 ? 1 : 1 + 0.1 * m * std::log(factor); };
-  const double mscale = scaling.number("mscale").value_or(0);
-  const double all_dim = scaling.number("mscale_all_dim").value_or(0);
-  return scaling.positive("attention_factor",
-                          mscale != 0 && all_dim != 0 ? gain(mscale) / gain(all_dim) : gain(1));
+  constexpr Config::Range kAmplitudes{0.01, 100};
+  constexpr Config::Range kWeights{0, 100};
+  const auto gain = [&](double m) { return 1 + 0.1 * m * std::log(factor); };
+  const double mscale = scaling.within("mscale", kWeights, 0);
+  const double all_dim = scaling.within("mscale_all_dim", kWeights, 0);
+  const double amplitude =
+      scaling.within("attention_factor", kAmplitudes,
+                     mscale != 0 && all_dim != 0 ? gain(mscale) / gain(all_dim) : gain(1));
+  const double correction = scaling.within("attn_factor", kAmplitudes, 1);
+  if (correction != 1) {
+    scaling.report(Severity::kNote, "attn_factor",
+                   "it multiplies YaRN's amplitude, as in SGLang; transformers and vLLM ignore it",
+                   "to get their results, set it to 1");
+  }
+  return amplitude * correction;
+}
+
+// Pairs that turn less than `least` times are slowed, and those that turn over `most` are not.
+void read_turns(const Config& scaling, std::string_view least_key, double& least,
+                std::string_view most_key, double& most, bool is_required) {
+  const int errors = scaling.findings().error_count();
+  least = scaling.within(least_key, kRopeTurns, is_required ? std::nullopt : std::optional(least));
+  most = scaling.within(most_key, kRopeTurns, is_required ? std::nullopt : std::optional(most));
+  if (least <= most || scaling.findings().error_count() > errors) return;
+  scaling.error(most_key,
+                fmt::format("expected at least {} ({}), found {}", least_key, least, most),
+                "restore the published value");
 }
 
 // How much of pair j's frequency is slowed by the factor, from 0 to 1.
@@ -40,24 +64,26 @@ double slowed_share(const RopeSettings& rope, int width, int j, double frequency
 }  // namespace
 
 void read_rope_scaling(const Config& scaling, const Config& model, RopeSettings& settings) {
+  const std::string old_kind = scaling.text("type").value_or("default");
+  const std::string kind = scaling.text("rope_type").value_or(old_kind);
   const char* key = scaling.has("rope_type") ? "rope_type" : "type";
-  const std::string kind = scaling.text(key).value_or("default");
-  if (kind == "default") return;
+  if (kind == "default") return scaling.refuse_if(old_kind != kind && old_kind != "mrope", "type");
   if (kind != "linear" && kind != "llama3" && kind != "yarn") return scaling.refuse_if(true, key);
   settings.scaling = kind == "linear" ? Scaling::kLinear
                      : kind == "yarn" ? Scaling::kYarn
                                       : Scaling::kLlama3;
-  settings.factor = scaling.positive("factor");
+  settings.factor = scaling.within("factor", kRopeFactors);
   if (kind == "linear") return;
-  settings.original_context =
-      scaling.positive("original_max_position_embeddings", model.number("max_position_embeddings"));
+  // transformers lets the model's own key outrank the scaling's.
+  constexpr std::string_view kOriginal = "original_max_position_embeddings";
+  const bool is_stated = scaling.has(kOriginal) || model.has(kOriginal);
+  settings.original_context = is_stated ? model.over(scaling).within(kOriginal, kRopeContexts)
+                                        : model.positive("max_position_embeddings");
   if (kind == "llama3") {
-    settings.low_frequency_factor = scaling.positive("low_freq_factor");
-    settings.high_frequency_factor = scaling.positive("high_freq_factor");
-    return;
+    return read_turns(scaling, "low_freq_factor", settings.low_frequency_factor, "high_freq_factor",
+                      settings.high_frequency_factor, true);
   }
-  settings.beta_fast = scaling.positive("beta_fast", settings.beta_fast);
-  settings.beta_slow = scaling.positive("beta_slow", settings.beta_slow);
+  read_turns(scaling, "beta_slow", settings.beta_slow, "beta_fast", settings.beta_fast, false);
   settings.truncate = scaling.flag("truncate").value_or(true);
   settings.amplitude = yarn_amplitude(scaling, settings.factor);
 }
@@ -69,17 +95,10 @@ Config rope_section(const Config& config) {
 
 RopeSettings read_rope(const Config& config, RopeDefaults defaults) {
   const Config parameters = rope_section(config);
-  const Config keys = parameters.over(config);
+  const Config keys = parameters.over(config).over(config.section("rope_parameters"));
   RopeSettings settings;
-  settings.theta = keys.positive("rope_theta", defaults.theta);
-  if (defaults.theta && !keys.has("rope_theta") &&
-      config.section("rope_parameters").has("rope_theta")) {
-    config.report(Severity::kWarning, "rope_scaling",
-                  "it replaces rope_parameters, whose rope_theta is therefore not used",
-                  "put rope_theta in rope_scaling too, or the scaling in rope_parameters");
-  }
-  settings.fraction = keys.positive("partial_rotary_factor", defaults.fraction);
-  keys.refuse_if(settings.fraction > 1, "partial_rotary_factor");
+  settings.theta = keys.within("rope_theta", kRopeBases, defaults.theta);
+  settings.fraction = keys.within("partial_rotary_factor", kRopeFractions, defaults.fraction);
   read_rope_scaling(parameters, config, settings);
   return settings;
 }

@@ -25,14 +25,21 @@ struct RopeSettings {
   double amplitude = 1;
 };
 
+// Far wider than any published model's. Beyond them, angles or scores are zero, infinite or noise.
+constexpr Config::Range kRopeBases{2, 1e15};
+constexpr Config::Range kRopeFractions{0.01, 1};
+constexpr Config::Range kRopeFactors{1, 1e5};
+constexpr Config::Range kRopeContexts{2, 1e9};
+constexpr Config::Range kRopeTurns{1e-3, 1e5};  // of a pair in the original context
+
 struct RopeDefaults {
   std::optional<double> theta = 10000;  // unset: the config must give it
   double fraction = 1;
 };
 
-// `rope_scaling` unless it is empty, else `rope_parameters`. The two are never merged.
+// `rope_scaling` unless it is empty, else `rope_parameters`. It alone gives the scaling.
 Config rope_section(const Config& config);
-// Reads that object, and the flat keys where it is silent.
+// Reads that object; where it is silent, the flat keys and then `rope_parameters`.
 RopeSettings read_rope(const Config& config, RopeDefaults defaults = {});
 // Reads only the scaling, from the object that holds it.
 void read_rope_scaling(const Config& scaling, const Config& model, RopeSettings& settings);

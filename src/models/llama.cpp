@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "layers/attention.h"
+#include "layers/windows.h"
 #include "models/reading.h"
 
 namespace outrider {
@@ -22,6 +23,20 @@ std::vector<std::optional<MixtureSettings>> read_experts(const Config& config, i
   return layers;
 }
 
+// transformers gives Llama no window and vLLM only those that layer_types lists, so one that is
+// merely stated is left unread, to be refused.
+std::vector<int> read_family_windows(const Config& config, const TargetParts& parts, int depth) {
+  if (parts.family == "llama" && !config.has("layer_types") && !config.has("use_sliding_window")) {
+    return std::vector<int>(depth);
+  }
+  const bool is_dense_qwen = parts.family == "qwen2" || parts.family == "qwen3";
+  std::vector<int> windows =
+      read_windows(config, depth, {.first_layer = is_dense_qwen ? 28 : 0, .positions = 4096});
+  const bool slides = std::ranges::count(windows, 0) < depth;
+  config.refuse_if(slides && config.flag("use_sliding_window") == false, "layer_types");
+  return windows;
+}
+
 }  // namespace
 
 TargetParts build_llama(const Blueprint& root) {
@@ -33,7 +48,7 @@ TargetParts build_llama(const Blueprint& root) {
   const bool moe = parts.family == "qwen3_moe";
   const NormStyle norm{static_cast<float>(config.positive("rms_norm_eps", 1e-6))};
   const bool attention_bias = config.flag("attention_bias").value_or(false);
-  const AttentionSettings attention{
+  AttentionSettings attention{
       .hidden = parts.width,
       .heads = read_heads(config, parts.width, qwen3 ? std::optional(128) : std::nullopt),
       .rope = read_rope(config),
@@ -41,7 +56,7 @@ TargetParts build_llama(const Blueprint& root) {
       .output_bias = !qwen2 && attention_bias,
       .head_norm = qwen3 || moe ? std::optional(norm) : std::nullopt};
   require_silu(config);
-  require_flag(config, "use_sliding_window", false);
+  const std::vector<int> windows = read_family_windows(config, parts, depth);
   const auto experts = moe ? read_experts(config, parts.width, depth)
                            : std::vector<std::optional<MixtureSettings>>(depth);
   MlpSettings mlp{};
@@ -50,10 +65,14 @@ TargetParts build_llama(const Blueprint& root) {
     mlp.biased = config.flag("mlp_bias").value_or(false);
   }
 
-  const Blueprint model = root.under("model");
-  parts.bind_tables(model.binder, "embed_tokens", root.binder, "lm_head", ties_head(config));
+  const Blueprint model = root.under(
+      TextPrefix(root.binder, {"model", "model.language_model", "language_model.model"}).main());
+  parts.bind_tables(model.binder, "embed_tokens", root.binder,
+                    root.binder.first_stored({"lm_head", "language_model.lm_head"}),
+                    ties_head(config));
   for (int i = 0; i < depth; ++i) {
     const Blueprint layer = model.under("layers", i);
+    attention.window = windows[i];
     std::unique_ptr<Sublayer> feed_forward;
     if (experts[i]) {
       feed_forward = std::make_unique<Mixture>(layer.binder.under("mlp"), *experts[i]);

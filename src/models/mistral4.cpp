@@ -56,21 +56,21 @@ constexpr std::string_view kOriginalContext = "original_max_position_embeddings"
 bool is_native(const Binder& binder) { return binder.checkpoint().layout() == Layout::kMistral; }
 
 void read_boost(const Config& config, std::string_view key, LatentSettings& attention) {
-  attention.boost = static_cast<float>(config.number(key).value_or(0));
+  attention.boost = static_cast<float>(config.within(key, {0, 100}, 0));
   if (attention.boost != 0) attention.boost_period = config.size(kOriginalContext);
 }
 
 void read_native_positions(const Config& config, LatentSettings& attention) {
   RopeSettings& rope = attention.rope.emplace();
-  rope.theta = config.positive("rope_theta");
+  rope.theta = config.within("rope_theta", kRopeBases);
   read_boost(config.section("llama_4_scaling"), "beta", attention);
   const Config yarn = config.section("yarn");
   if (yarn.empty()) return;
   rope.scaling = RopeSettings::Scaling::kYarn;
-  rope.factor = yarn.positive("factor");
-  rope.original_context = yarn.positive(kOriginalContext);
-  rope.beta_fast = yarn.positive("beta", rope.beta_fast);
-  rope.beta_slow = yarn.positive("alpha", rope.beta_slow);
+  rope.factor = yarn.within("factor", kRopeFactors);
+  rope.original_context = yarn.within(kOriginalContext, kRopeContexts);
+  rope.beta_fast = yarn.within("beta", kRopeTurns, rope.beta_fast);
+  rope.beta_slow = yarn.within("alpha", kRopeTurns, rope.beta_slow);
   if (yarn.flag("apply_scale").value_or(true) && rope.factor > 1) {
     attention.query_scale = static_cast<float>(std::pow(1 + 0.1 * std::log(rope.factor), 2));
   }
@@ -80,6 +80,10 @@ void read_hugging_face_positions(const Config& config, LatentSettings& attention
   attention.rope = read_rope(config);
   // These are the native files' weights, which YaRN does not scale, whatever mscale says.
   attention.rope->amplitude = 1;
+  const Config scaling = rope_section(config);
+  for (const char* key : {"attention_factor", "attn_factor"}) {
+    scaling.refuse_if(scaling.number(key).value_or(1) != 1, key);
+  }
   attention.rope->fraction = 1;  // of qk_rope_head_dim; a re-saved config counts the whole head
   read_boost(config.section("rope_scaling").over(config.section("rope_parameters")),
              "llama_4_scaling_beta", attention);
@@ -109,8 +113,7 @@ Stack bind_stack(const Blueprint& model) {
 
   const int width = config.size(dialect.width);
   // So that one override cuts layers in either layout.
-  const int depth =
-      config.count(config.has(kHuggingFace.depth) ? kHuggingFace.depth : dialect.depth);
+  const int depth = config.count(kHuggingFace.depth, config.count(dialect.depth));
   const NormStyle norm{static_cast<float>(config.positive(dialect.epsilon, 1e-6))};
   LatentSettings attention = read_latent_sizes(
       config, width, dialect.heads, read_parts_per_layer(config, dialect.heads, depth), norm);

@@ -111,14 +111,19 @@ std::vector<RopeSettings> read_ropes_by_type(const Config& config, const std::ve
 // As published: lists with an entry for each layer, and one scaling for the types that it names.
 std::vector<RopeSettings> read_ropes_by_layer(const Config& config, const LayerLists& lists,
                                               const std::vector<bool>& full) {
-  const auto one = [](int) { return 1.0; };
-  const std::vector<double> thetas = config.is_list("rope_theta")
-                                         ? lists.numbers("rope_theta", one)
-                                         : std::vector(full.size(), config.positive("rope_theta"));
-  const std::vector<double> fractions = lists.numbers("partial_rotary_factors", one);
-  config.refuse_if(std::ranges::count(thetas, 0) > 0, "rope_theta");
-  config.refuse_if(std::ranges::any_of(fractions, [](double share) { return share > 1; }),
-                   "partial_rotary_factors");
+  const std::vector<double> thetas =
+      config.is_list("rope_theta")
+          ? lists.numbers("rope_theta", [](int) { return RopeSettings().theta; })
+          : std::vector(full.size(), config.within("rope_theta", kRopeBases));
+  const std::vector<double> fractions =
+      lists.numbers("partial_rotary_factors", [](int) { return 1.0; });
+  const auto refuse_outside = [&](std::string_view key, const auto& values, Config::Range range) {
+    config.refuse_if(
+        std::ranges::any_of(values, [&](double v) { return v < range.least || v > range.most; }),
+        key);
+  };
+  refuse_outside("rope_theta", thetas, kRopeBases);
+  refuse_outside("partial_rotary_factors", fractions, kRopeFractions);
 
   RopeSettings scaled;
   read_rope_scaling(rope_section(config), config, scaled);

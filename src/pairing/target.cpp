@@ -9,21 +9,30 @@ namespace outrider {
 
 void TargetParts::bind_tables(const Binder& embedding_binder, std::string_view embedding_name,
                               const Binder& head_binder, std::string_view head_name, bool tied) {
-  embedding =
-      embedding_binder.table(embedding_name, vocabulary, width, tied ? Use::kHead : Use::kLookup);
-  if (tied) head_binder.skip(head_name);
-  head = tied ? embedding : head_binder.table(head_name, vocabulary, width, Use::kHead);
+  const auto stores = [](const Binder& binder, std::string_view name) {
+    return binder.under(name).lists("weight") || binder.under(name).lists("weight_packed");
+  };
+  if (!tied) {
+    embedding = embedding_binder.table(embedding_name, vocabulary, width, Use::kLookup);
+    head = head_binder.table(head_name, vocabulary, width, Use::kHead);
+  } else if (!stores(head_binder, head_name)) {
+    head = embedding = embedding_binder.table(embedding_name, vocabulary, width, Use::kHead);
+    head_binder.skip(head_name);
+  } else {
+    head = head_binder.table(head_name, vocabulary, width, Use::kHead);
+    embedding = stores(embedding_binder, embedding_name)
+                    ? embedding_binder.table_beside(embedding_name, head)
+                    : head;
+  }
 }
 
 int read_max_context(const Config& config) {
   constexpr double kLongest = 1 << 24;
   const double declared = config.positive("max_position_embeddings");
-  const Config scaling = rope_section(config);
-  const bool yarn = scaling.text(scaling.has("rope_type") ? "rope_type" : "type") == "yarn";
+  RopeSettings rope;
+  read_rope_scaling(rope_section(config), config, rope);
   const double stretched =
-      yarn ? scaling.number("factor").value_or(1) *
-                 scaling.number("original_max_position_embeddings").value_or(declared)
-           : 0;
+      rope.scaling == RopeSettings::Scaling::kYarn ? rope.factor * rope.original_context : 0;
   return static_cast<int>(std::clamp(std::max(declared, stretched), 2.0, kLongest));
 }
 

@@ -40,7 +40,8 @@ struct TargetParts {
   // Binds an EAGLE head of the family's own layers, by the head's config, if it has such heads.
   Predictor (*eagle_head)(const Blueprint& root) = nullptr;
 
-  // Binds the embedding and the head, given width and vocabulary. A tied head is stored once.
+  // Binds the embedding and the head, given width and vocabulary. Tied tables may be stored under
+  // either name. If both are stored, each is used, as transformers does where they differ.
   void bind_tables(const Binder& embedding_binder, std::string_view embedding_name,
                    const Binder& head_binder, std::string_view head_name, bool tied);
 };

@@ -36,6 +36,7 @@ class Edited final : public Checkpoint {
   std::span<const std::byte> bytes_of(const TensorInfo& /*tensor*/) const override { return {}; }
   void will_read(std::span<const std::byte> /*bytes*/) const override {}
   void done_reading(std::span<const std::byte> /*bytes*/) const override {}
+  void require_unchanged() const override {}
 
  private:
   std::unique_ptr<Checkpoint> files_;

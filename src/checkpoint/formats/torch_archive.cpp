@@ -17,6 +17,9 @@ using Value = Pickle::Value;
 constexpr std::uint64_t kMaxPickleBytes = 16 << 20;
 constexpr std::string_view kRebuildTensor = "_rebuild_tensor_v2";
 constexpr std::string_view kRebuildParameter = "_rebuild_parameter";
+// These two are for tensors with attributes of their own, as transformers sets them.
+constexpr std::string_view kRebuildParameterWithState = "_rebuild_parameter_with_state";
+constexpr std::string_view kRebuildFromType = "_rebuild_from_type_v2";
 constexpr const char* kConvert = "load it with torch and save its tensors as model.safetensors";
 
 std::optional<DType> storage_type(std::string_view name) {
@@ -37,8 +40,12 @@ std::optional<DType> storage_type(std::string_view name) {
 
 bool is_allowed_global(std::string_view module, std::string_view name) {
   if (module == "collections") return name == "OrderedDict";
-  if (module == "torch._utils") return name == kRebuildTensor || name == kRebuildParameter;
-  return module == "torch" && storage_type(name).has_value();
+  if (module == "torch._utils") {
+    return name == kRebuildTensor || name == kRebuildParameter ||
+           name == kRebuildParameterWithState;
+  }
+  if (module == "torch._tensor") return name == kRebuildFromType;
+  return module == "torch" && (name == "Tensor" || storage_type(name).has_value());
 }
 
 const Value& as(Kind kind, const Value& value) {
@@ -55,6 +62,19 @@ const Value& item(const Value& value, std::size_t index, Kind kind) {
 const Value* arguments_of(const Value& value, std::string_view function) {
   if (value.kind != Kind::kCall || item(value, 0, Kind::kGlobal).text != function) return nullptr;
   return &item(value, 1, Kind::kTuple);
+}
+
+// The arguments that rebuild the tensor inside a parameter or any other wrapper, or null.
+const Value* tensor_arguments(const Value& value) {
+  for (const std::string_view wrapper : {kRebuildParameter, kRebuildParameterWithState}) {
+    if (const Value* parameter = arguments_of(value, wrapper)) {
+      return arguments_of(item(*parameter, 0, Kind::kCall), kRebuildTensor);
+    }
+  }
+  const Value* typed = arguments_of(value, kRebuildFromType);  // (function, type, arguments, state)
+  if (typed == nullptr) return arguments_of(value, kRebuildTensor);
+  return item(*typed, 0, Kind::kGlobal).text == kRebuildTensor ? &item(*typed, 2, Kind::kTuple)
+                                                               : nullptr;
 }
 
 Shape integers(const Value& tuple) {
@@ -116,10 +136,7 @@ class TorchArchive {
   }
 
   TensorInfo describe(const Value& value) {
-    const Value* parameter = arguments_of(value, kRebuildParameter);
-    // (storage, offset, shape, strides, ...), in elements
-    const Value* view =
-        arguments_of(parameter ? item(*parameter, 0, Kind::kCall) : value, kRebuildTensor);
+    const Value* view = tensor_arguments(value);  // (storage, offset, shape, strides), in elements
     if (view == nullptr) throw Fault("is not a tensor", kConvert);
     // ("storage", type, key, device, elements)
     const Value& storage = item(item(*view, 0, Kind::kPersistentId), 0, Kind::kTuple);

@@ -17,6 +17,8 @@ constexpr int kAttempts = 7;  // in a row without progress: 16 s of waiting in a
 constexpr int kAttemptsWhileUnreachable = 3;
 constexpr double kFirstPauseSeconds = 0.25;
 constexpr std::uint64_t kMaxRetryAfterSeconds = 60;
+constexpr std::uint64_t kMaxRateLimitSeconds = 300;  // the length of the hub's windows
+constexpr double kMaxBriefPauseSeconds = 3;
 constexpr long kHurriedSeconds = 3;
 constexpr std::size_t kMaxListingBytes = 32 << 20;
 
@@ -33,6 +35,31 @@ bool is_success(const HttpResponse& response) {
 bool is_transient(const HttpResponse& response) {
   if (!response.failure.empty()) return !response.is_hopeless;
   return response.status == 408 || response.status == 429 || response.status >= 500;
+}
+
+// The pause that the reply asks for. The hub's limit comes as `RateLimit: "api";r=0;t=SECONDS`.
+std::uint64_t asked_seconds(const HttpResponse& response) {
+  std::string limit = response.header("ratelimit");
+  std::erase(limit, ' ');
+  constexpr std::string_view kSpent = ";r=0;t=";
+  if (const std::size_t at = limit.find(kSpent);
+      response.status == 429 && at != std::string::npos) {
+    if (const auto seconds = leading_number(limit.substr(at + kSpent.size()))) {
+      return std::min(*seconds, kMaxRateLimitSeconds) + 1;
+    }
+  }
+  return std::min(leading_number(response.header("retry-after")).value_or(0),
+                  kMaxRetryAfterSeconds);
+}
+
+// "HTTP 401", with the hub's own words if it gave any.
+std::string describe_status(const HttpResponse& response, const std::string& token) {
+  std::string words = response.header("x-error-message");
+  std::erase_if(words, [](unsigned char c) { return c < ' ' || c > '~'; });
+  if (words.empty() || (!token.empty() && words.find(token) != std::string::npos)) {
+    return fmt::format("HTTP {}", response.status);
+  }
+  return fmt::format("HTTP {}: \"{}\"", response.status, excerpt(words));
 }
 
 // A 404 that is about the file, as far as can be told.
@@ -75,7 +102,8 @@ bool is_commit_hash(std::string_view text) {
 Client::Client(Settings settings, std::string repository)
     : settings_(std::move(settings)),
       repository_(std::move(repository)),
-      origin_(origin_of(settings_.endpoint)) {
+      origin_(origin_of(settings_.endpoint)),
+      is_token_stale_(settings_.has_token_expired) {
   if (origin_.empty()) {
     throw Fault("HF_ENDPOINT is not an HTTP or HTTPS address",
                 "unset it, or set it as in https://huggingface.co");
@@ -87,14 +115,35 @@ std::string Client::file_url(const std::string& revision, std::string_view file)
                      url_escape(file, "/"));
 }
 
+// The hub refuses a stale token even for a public model, so a 401 is tried the other way: without
+// the token, or with one that was thought stale. If both fail, the refusal of the token is given.
+HttpResponse Client::ask_hub(HttpRequest request, BodySink sink) {
+  const auto ask = [&](bool with_token) {
+    request.token = with_token ? settings_.token : "";
+    return http_.exchange(request, sink);
+  };
+  const bool was_stale = is_token_stale_;
+  HttpResponse first = ask(!was_stale);
+  if (first.status != 401 || settings_.token.empty()) return first;
+  HttpResponse second = ask(was_stale);
+  if (second.status == 401) return was_stale ? second : first;
+  if (is_transient(second)) return second;
+  if (!is_token_stale_.exchange(!was_stale) && !was_stale) {
+    log::warning("{} refuses your token ({}), so {} is fetched without it", origin_,
+                 describe_status(first, settings_.token), repository_);
+  }
+  return second;
+}
+
 // Follows redirects. The token goes to the hub's own scheme, host and port, and nowhere else.
 HttpResponse Client::follow(HttpRequest request, BodySink sink) {
   decltype(HttpResponse::headers) from_hub;
   for (int hop = 0; hop <= kMaxRedirects; ++hop) {
     const std::string origin = origin_of(request.url);
     if (origin.empty()) throw not_a_hub(origin_, "a redirect to something other than HTTP");
-    request.token = origin == origin_ ? settings_.token : "";
-    HttpResponse response = http_.exchange(request, sink);
+    HttpResponse response =
+        origin == origin_ ? ask_hub(request, sink) : http_.exchange(request, sink);
+    if (response.is_silence) has_been_silent_ = true;
     if (response.status != 0) is_reachable_ = true;
     for (const auto& [name, value] : from_hub) response.headers[name] = value;
     const bool is_described = request.is_head && response.headers.contains("x-linked-size") &&
@@ -108,15 +157,16 @@ HttpResponse Client::follow(HttpRequest request, BodySink sink) {
   throw not_a_hub(origin_, fmt::format("more than {} redirects", kMaxRedirects));
 }
 
-bool Client::wait_to_retry(const HttpResponse& response, int failures) {
-  if (!is_transient(response)) return false;
-  if (failures >= (is_reachable_ ? kAttempts : kAttemptsWhileUnreachable)) {
+bool Client::wait_to_retry(const HttpResponse& response, int failures, Patience patience) {
+  if (!is_transient(response) || patience == Patience::kNone) return false;
+  const bool is_brief = patience == Patience::kBrief;
+  if (failures >= (is_reachable_ && !is_brief ? kAttempts : kAttemptsWhileUnreachable)) {
     is_reachable_ = false;
     return false;
   }
-  const std::uint64_t asked = leading_number(response.header("retry-after")).value_or(0);
   const double seconds = std::max(kFirstPauseSeconds * (1 << (failures - 1)),
-                                  static_cast<double>(std::min(asked, kMaxRetryAfterSeconds)));
+                                  static_cast<double>(asked_seconds(response)));
+  if (is_brief && (response.is_silence || seconds > kMaxBriefPauseSeconds)) return false;
   if (seconds >= 1) {
     log::warning(
         "{}: {}; trying again in {} s", repository_,
@@ -127,58 +177,74 @@ bool Client::wait_to_retry(const HttpResponse& response, int failures) {
   return true;
 }
 
+std::string Client::token_advice() const {
+  if (settings_.token.empty()) return "set HF_TOKEN or run `hf auth login`";
+  if (settings_.has_token_expired) return "run `hf auth login` again: your login has expired";
+  return "check that your token (--hf-token, HF_TOKEN or `hf auth login`) is valid and belongs to "
+         "an account that may read it";
+}
+
 void Client::explain(const HttpResponse& response) const {
+  const std::string code = response.header("x-error-code");
+  const std::string status = describe_status(response, settings_.token);
+  const std::string& reason = response.failure.empty() ? status : response.failure;
+  constexpr const char* kTrustProxy =
+      "if a proxy signs the traffic, name its certificate in SSL_CERT_FILE";
+  // A mirror may redirect to the hub itself, which gives a code with each refusal.
+  if (response.origin != origin_ && code.empty()) {
+    throw Fault(fmt::format("cannot be fetched from {}, where the hub keeps the file: {}",
+                            response.origin, reason),
+                response.is_hopeless ? kTrustProxy
+                                     : "see that no firewall or proxy bars that host, and run "
+                                       "again: downloads resume");
+  }
   if (!response.failure.empty()) {
-    throw Fault(fmt::format("cannot be fetched from {}: {}", origin_, response.failure),
+    throw Fault(fmt::format("cannot be fetched from {}: {}", response.origin, reason),
                 response.is_hopeless
-                    ? "if a proxy signs the traffic, name its certificate in SSL_CERT_FILE"
+                    ? kTrustProxy
                     : "check the network, HTTPS_PROXY and HF_ENDPOINT, and run again: downloads "
                       "resume. If you meant a folder, check its path");
   }
-  const std::string code = response.header("x-error-code");
-  const std::string token_advice =
-      settings_.token.empty() ? "set HF_TOKEN or run `hf auth login`"
-                              : "check that your token (HF_TOKEN, or `hf auth login`) is valid and "
-                                "belongs to an account that may read it";
   if (code == "GatedRepo" || response.status == 403) {
-    throw Fault(fmt::format("{} (HTTP {})",
-                            code == "GatedRepo" ? "is gated" : "is gated, or barred by the hub",
-                            response.status),
-                fmt::format("accept its terms at https://huggingface.co/{}, then {}", repository_,
-                            token_advice));
+    throw Fault(
+        fmt::format("{} ({})", code == "GatedRepo" ? "is gated" : "is gated, or barred by the hub",
+                    status),
+        fmt::format("accept its terms at https://huggingface.co/{}, then {}", repository_,
+                    token_advice()));
   }
   if (code == "RevisionNotFound") {
     throw Fault("has no such revision", "give --revision a branch, tag or commit that it has");
   }
   if (response.status == 401 || response.status == 404) {
     throw Fault(
-        fmt::format("is not a folder here, and {} does not have it or will not show it "
-                    "(HTTP {})",
-                    origin_, response.status),
-        "check the spelling and any --revision; if it is private or gated, " + token_advice);
+        fmt::format("is not a folder here, and {} does not have it or will not show it ({})",
+                    response.origin, status),
+        "check the spelling and any --revision; if it is private or gated, " + token_advice());
   }
-  throw Fault(fmt::format("cannot be fetched from {}: HTTP {}", origin_, response.status),
+  throw Fault(fmt::format("cannot be fetched from {}: {}", response.origin, status),
               response.status == 429
-                  ? "the hub is limiting your requests; wait, and " + token_advice
+                  ? "the hub is limiting your requests; wait, and " + token_advice()
                   : "run again later: downloads resume");
 }
 
 // Success, or a missing file.
-HttpResponse Client::head(const std::string& url, bool in_a_hurry) {
-  const long seconds = in_a_hurry ? kHurriedSeconds : settings_.metadata_seconds;
+HttpResponse Client::head(const std::string& url, Patience patience) {
+  const long seconds = patience == Patience::kFull ? settings_.metadata_seconds : kHurriedSeconds;
   for (int failures = 1;; ++failures) {
     HttpResponse response = follow({.url = url, .is_head = true, .silent_seconds = seconds},
                                    [](const HttpResponse&, std::string_view) { return true; });
-    if (is_success(response) || is_missing_file(response)) return response;
-    if (in_a_hurry || !wait_to_retry(response, failures)) explain(response);
+    // A store's 404 says nothing of what the repository holds.
+    const bool is_hubs = response.origin == origin_ || response.headers.contains("x-error-code");
+    if (is_success(response) || (is_hubs && is_missing_file(response))) return response;
+    if (!wait_to_retry(response, failures, patience)) explain(response);
   }
 }
 
 std::string Client::resolve(const std::string& revision,
-                            const std::vector<std::string>& likely_files, bool in_a_hurry) {
+                            const std::vector<std::string>& likely_files, Patience patience) {
   HttpResponse response;
   for (const std::string& file : likely_files) {
-    response = head(file_url(revision, file), in_a_hurry);
+    response = head(file_url(revision, file), patience);
     if (is_commit_hash(response.header("x-repo-commit"))) return response.header("x-repo-commit");
     if (is_success(response)) break;
   }
@@ -187,9 +253,10 @@ std::string Client::resolve(const std::string& revision,
   explain(response);
 }
 
-Client::Answer Client::describe(const std::string& commit, std::string_view file) {
+Client::Answer Client::describe(const std::string& commit, std::string_view file,
+                                Patience patience) {
   const std::string url = file_url(commit, file);
-  const HttpResponse response = head(url, false);
+  const HttpResponse response = head(url, patience);
   if (!is_success(response)) return {.is_surely_absent = response.headers.contains("x-error-code")};
   const std::string etag = clean_etag(file_header(response, "x-linked-etag", "etag"));
   const auto size = leading_number(file_header(response, "x-linked-size", "content-length"));
@@ -221,7 +288,7 @@ void Client::read(const RemoteFile& file, std::uint64_t begin, std::uint64_t end
     if (begin == end) return;
     if (is_success(response)) response.failure = "the reply ended too soon";
     failures = begin > asked_from ? 1 : failures + 1;
-    if (!wait_to_retry(response, failures)) explain(response);
+    if (!wait_to_retry(response, failures, Patience::kFull)) explain(response);
   }
 }
 

@@ -139,6 +139,8 @@ HttpResponse Http::exchange(const HttpRequest& request, BodySink sink) {
 
   HttpResponse response = std::move(transfer.response);
   if (code != CURLE_OK && !transfer.has_enough) response.failure = curl_easy_strerror(code);
+  response.origin = origin_of(request.url);
+  response.is_silence = code == CURLE_OPERATION_TIMEDOUT;
   response.is_hopeless = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
   curl_easy_getinfo(handle.get(), CURLINFO_RESPONSE_CODE, &response.status);
   const char* redirect = nullptr;

@@ -20,8 +20,10 @@ struct HttpRequest {
 };
 
 struct HttpResponse {
+  std::string origin;        // that was asked
   std::string failure;       // why the exchange broke off, or empty
   bool is_hopeless = false;  // trying again would break off likewise
+  bool is_silence = false;   // it broke off because nothing came in time
   long status = 0;
   std::map<std::string, std::string, std::less<>> headers;  // by lower-case name
   std::string redirect;                                     // an absolute URL, or empty

@@ -1,6 +1,7 @@
 #include "checkpoint/hub/hub_repository.h"
 
 #include <algorithm>
+#include <atomic>
 #include <filesystem>
 #include <map>
 #include <mutex>
@@ -41,7 +42,8 @@ class RangeReader final : public FileReader {
 
 class HubRepository final : public Repository {
  public:
-  // Without a client only the cache is read, and `why_offline` says why.
+  // Without a client only the cache is read, and `why_offline` says why. With both, the hub has
+  // failed once, and is asked only about files that the cache knows nothing of.
   HubRepository(Address address, Cache cache, std::string commit, std::unique_ptr<Client> client,
                 std::string why_offline)
       : address_(std::move(address)),
@@ -58,14 +60,14 @@ class HubRepository final : public Repository {
     std::error_code error;
     const std::string blob = std::filesystem::canonical(cached_path(file), error);
     if (is_cached(file)) return fmt::format("delete {} and run again to download it afresh", blob);
-    if (client_) return "try another --revision, or tell the model's publisher";
+    if (why_offline_.empty()) return "try another --revision, or tell the model's publisher";
     return "only the cache was searched, as " + why_offline_;
   }
 
   bool has(std::string_view file) override { return is_cached(file) || describe(file); }
 
   std::vector<std::string> list() override {
-    if (!client_) return list_folder(cached_path(""), 1);
+    if (!why_offline_.empty()) return list_folder(cached_path(""), 1);
     const std::string prefix = address_.subfolder.empty() ? "" : address_.subfolder + "/";
     std::vector<std::string> names;
     for (const std::string& name : client_->list(address_.revision).files) {
@@ -116,14 +118,27 @@ class HubRepository final : public Repository {
 
   std::optional<RemoteFile> describe(std::string_view file) {
     const std::string name = in_repository(file);
-    if (!client_ || cache_.is_marked_absent(commit_, name)) return std::nullopt;
+    if (!client_ || has_given_up_ || cache_.is_marked_absent(commit_, name)) return std::nullopt;
     std::unique_lock lock(mutex_);
     if (const auto known = described_.find(name); known != described_.end()) return known->second;
     lock.unlock();
-    const Client::Answer answer = client_->describe(commit_, name);
+    const Client::Answer answer = ask_about(name);
     if (answer.is_surely_absent) cache_.mark_absent(commit_, name);
     lock.lock();
     return described_[name] = answer.file;
+  }
+
+  Client::Answer ask_about(const std::string& name) {
+    if (why_offline_.empty()) return client_->describe(commit_, name, Patience::kFull);
+    try {
+      return client_->describe(commit_, name, Patience::kBrief);
+    } catch (const Fault& fault) {
+      if (!has_given_up_.exchange(true)) {
+        log::warning("{} {}; any file that is not in the cache, such as {}, is taken to be absent",
+                     address_.name, fault.problem(), name);
+      }
+      return {};
+    }
   }
 
   RemoteFile require(std::string_view file) {
@@ -163,6 +178,7 @@ class HubRepository final : public Repository {
   const std::unique_ptr<Client> client_;
   const std::string why_offline_;
 
+  std::atomic<bool> has_given_up_ = false;
   std::mutex mutex_;
   std::map<std::string, std::optional<RemoteFile>> described_;
 };
@@ -185,17 +201,18 @@ bool is_repository_name(std::string_view name) {
 }
 
 std::unique_ptr<Repository> open_repository(const std::string& name, const std::string& revision,
-                                            const std::string& subfolder) {
+                                            const std::string& subfolder,
+                                            const Settings& settings) {
   const Address address{name, revision.empty() ? "main" : revision, subfolder};
   if (!is_safe_relative_path(address.revision)) {
     throw Fault(fmt::format("\"{}\" is not the name of a revision", excerpt(revision)),
                 "give --revision a branch, a tag or a commit");
   }
-  const Settings settings = Settings::from_environment();
   const Cache cache(settings.cache, name);
   const std::optional<std::string> cached = cache.commit_of(address.revision);
-  const auto from_cache = [&](std::string why) {
-    return std::make_unique<HubRepository>(address, cache, *cached, nullptr, std::move(why));
+  const auto from_cache = [&](std::string why, std::unique_ptr<Client> client = nullptr) {
+    return std::make_unique<HubRepository>(address, cache, *cached, std::move(client),
+                                           std::move(why));
   };
 
   if (settings.is_offline) {
@@ -211,19 +228,22 @@ std::unique_ptr<Repository> open_repository(const std::string& name, const std::
                     "may write to",
                     cache.root()));
   }
+  std::unique_ptr<Client> client;
   try {
-    auto client = std::make_unique<Client>(settings, name);
+    client = std::make_unique<Client>(settings, name);
     const bool can_do_without =
         cached && holds_weights(join_path(cache.snapshot(*cached), subfolder));
-    std::string commit = client->resolve(
-        address.revision,
-        {join_path(subfolder, "config.json"), join_path(subfolder, "params.json")}, can_do_without);
+    std::string commit =
+        client->resolve(address.revision,
+                        {join_path(subfolder, "config.json"), join_path(subfolder, "params.json")},
+                        can_do_without ? Patience::kNone : Patience::kFull);
     return std::make_unique<HubRepository>(address, cache, std::move(commit), std::move(client),
                                            "");
   } catch (const Fault& fault) {
     if (!cached) throw;
     log::info("using the cached copy of {}, which {}", name, fault.problem());
-    return from_cache(fmt::format("the model {}", fault.what()));
+    if (client && client->has_been_silent()) client.reset();
+    return from_cache(fmt::format("the model {}", fault.what()), std::move(client));
   }
 }
 

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "checkpoint/storage/fault.h"
+#include "checkpoint/storage/lost_pages.h"
 
 namespace outrider {
 namespace {
@@ -17,6 +18,11 @@ void advise(std::span<const std::byte> part, int advice) {
   if (part.empty()) return;
   const std::size_t into_page = reinterpret_cast<std::uintptr_t>(part.data()) % getpagesize();
   madvise(const_cast<std::byte*>(part.data()) - into_page, part.size() + into_page, advice);
+}
+
+std::int64_t written_at(const struct stat& status) {
+  constexpr std::uint64_t kNanoseconds = 1'000'000'000;
+  return static_cast<std::int64_t>(status.st_mtim.tv_sec * kNanoseconds + status.st_mtim.tv_nsec);
 }
 
 }  // namespace
@@ -34,7 +40,7 @@ Descriptor::~Descriptor() {
 }
 
 LocalFile::LocalFile(const std::string& path)
-    : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+    : path_(path), descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
   struct stat status{};
   if (descriptor() < 0 || fstat(descriptor(), &status) != 0) {
     const int error = errno;
@@ -56,7 +62,12 @@ std::string LocalFile::read_within(std::uint64_t offset, std::uint64_t count) co
   return bytes;
 }
 
-MappedFile::MappedFile(const LocalFile& file) {
+MappedFile::MappedFile(const LocalFile& file) : path_(file.path()) {
+  explain_lost_pages();
+  if (struct stat status{}; fstat(file.descriptor(), &status) == 0) {
+    inode_ = status.st_ino;
+    written_at_ = written_at(status);
+  }
   void* start = mmap(nullptr, file.size(), PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
   if (start == MAP_FAILED) {
     throw Fault(fmt::format("cannot be mapped into memory: {}", std::strerror(errno)),
@@ -66,6 +77,13 @@ MappedFile::MappedFile(const LocalFile& file) {
 }
 
 MappedFile::~MappedFile() { munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size()); }
+
+bool MappedFile::has_changed() const {
+  struct stat status{};
+  return stat(path_.c_str(), &status) == 0 && status.st_ino == inode_ &&
+         (written_at(status) != written_at_ ||
+          static_cast<std::size_t>(status.st_size) != bytes_.size());
+}
 
 void MappedFile::prefetch(std::span<const std::byte> part) { advise(part, MADV_WILLNEED); }
 

@@ -39,16 +39,19 @@ class LocalFile final : public FileReader {
  public:
   explicit LocalFile(const std::string& path);
   std::uint64_t size() const override { return size_; }
+  const std::string& path() const { return path_; }
   int descriptor() const { return descriptor_.get(); }
 
  private:
   std::string read_within(std::uint64_t offset, std::uint64_t count) const override;
 
+  std::string path_;
   Descriptor descriptor_;
   std::uint64_t size_ = 0;
 };
 
-// A whole file, mapped read-only.
+// A whole file, mapped read-only. Reading a part that it has lost since ends the process, with an
+// error that names it.
 class MappedFile {
  public:
   explicit MappedFile(const LocalFile& file);
@@ -57,6 +60,8 @@ class MappedFile {
   ~MappedFile();
 
   std::span<const std::byte> bytes() const { return bytes_; }
+  // Whether it has been written to since it was mapped. Putting another in its place is no change.
+  bool has_changed() const;
 
   // Hints about any part of any MappedFile. Released pages can still be read.
   static void prefetch(std::span<const std::byte> part);
@@ -64,6 +69,9 @@ class MappedFile {
 
  private:
   std::span<const std::byte> bytes_;
+  std::string path_;
+  std::uint64_t inode_ = 0;
+  std::int64_t written_at_ = 0;  // nanoseconds
 };
 
 // Follows links, so it is false for one that leads nowhere.

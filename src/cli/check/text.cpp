@@ -77,7 +77,7 @@ class TextReport {
   }
 
   void write_target(const TargetReport& target) {
-    heading("Target", results_.line.deployment.model.name);
+    heading("Target", results_.model.deployment().options().model.name);
     row("family", fmt::format("{}, {}", target.family, counted(target.layers, "layer")));
     write_sizes(target);
     if (const int context = results_.model.deployment().engine_options().max_context) {
@@ -93,7 +93,7 @@ class TextReport {
   }
 
   void write_speculation() {
-    const DrafterRequest& request = results_.line.deployment.drafter;
+    const DrafterRequest& request = results_.model.deployment().options().drafter;
     const SpeculationOptions& speculation =
         results_.model.deployment().engine_options().speculation;
     const bool has_files = request.kind == DrafterRequest::Kind::kFiles;

@@ -50,7 +50,7 @@ Sizes sizes_for(const BenchFlags& flags, const EngineOptions& engine) {
 }
 
 BenchResults describe(const CommandLine& line, Deployment& deployment) {
-  BenchResults results{.model = line.deployment.model.name,
+  BenchResults results{.model = deployment.options().model.name,
                        .backend = deployment.backend().description(),
                        .concurrency = line.bench.concurrency,
                        .weight_bytes = deployment.target_report()->weight_bytes,
@@ -59,7 +59,7 @@ BenchResults describe(const CommandLine& line, Deployment& deployment) {
     results.drafter = drafter->method;
     results.weight_bytes += drafter->weight_bytes;
   }
-  const DrafterRequest& request = line.deployment.drafter;
+  const DrafterRequest& request = deployment.options().drafter;
   results.drafter_name = request.source.name.empty() ? request.method : request.source.name;
   return results;
 }

@@ -104,7 +104,7 @@ std::optional<ProbeReport> measure(const CommandLine& line, CheckedModel& model,
                      search_readings(given, units, [&](std::span<const Reading> changes) {
                        return run_trials(deployment, scripts, given.overrides(), changes);
                      })};
-  report_search(report.search, line.deployment.drafter.source.name, findings);
+  report_search(report.search, deployment.options().drafter.source.name, findings);
   return report;
 }
 

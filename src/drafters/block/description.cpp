@@ -62,7 +62,8 @@ BlockDescription describe_common(const Pairing& pairing, std::string dialect, co
   refuse_variants(pairing.binder, keys.over(layers), stack.depth());
   const int vocabulary = layers.size(
       "vocab_size", is_muse ? std::optional(pairing.target.parts().vocabulary) : std::nullopt);
-  const bool capped = keys.number("final_logit_softcapping").value_or(0) > 0;
+  const bool capped =
+      keys.has("final_logit_softcapping") && keys.number("final_logit_softcapping") > 0;
   return {.dialect = std::move(dialect),
           .keys = keys,
           .stack = stack,

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "drafters/files/evidence.h"
+#include "layers/windows.h"
 
 namespace outrider {
 namespace {
@@ -21,30 +22,24 @@ int stored_depth(const Binder& binder, int declared) {
   return depth;
 }
 
-std::vector<int> read_windows(const Config& config, const Binder& binder, StackStyle style) {
+int confirm_depth(const Config& config, const Binder& binder) {
   const int declared = config.count("num_hidden_layers");
   const int stored = stored_depth(binder, declared);
   const int depth = stored > 0 ? stored : declared;
-  std::vector<std::string> types = config.texts("layer_types");
   if (declared != kUnknownSize && declared != depth) {
     config.error("num_hidden_layers",
                  fmt::format("the config has {} layers, but {} are stored", declared, depth),
                  "download the drafter again, with the config that was published with it");
-  } else if (!types.empty() && std::ssize(types) < declared) {
-    config.error(
-        "layer_types",
-        fmt::format("expected an entry for each of {} layers, found {}", declared, types.size()),
-        "restore the published value");
   }
-  types.resize(depth, style.slides_by_default ? "sliding_attention" : "full_attention");
+  return depth;
+}
 
-  std::vector<int> windows;
-  for (const std::string& type : types) {
-    const bool slides = type == "sliding_attention";
-    config.refuse_if(!slides && type != "full_attention", "layer_types");
-    windows.push_back(slides ? config.size("sliding_window") : 0);
-  }
-  return windows;
+// A drafter that states a window and no switch for it was trained with that window.
+std::vector<int> read_stack_windows(const Config& config, const Binder& binder, StackStyle style) {
+  const int depth = confirm_depth(config, binder);
+  if (is_faulted(config, "num_hidden_layers")) return std::vector<int>(depth);
+  return read_windows(config, depth,
+                      {.is_on = style.slides_by_default || config.has("sliding_window")});
 }
 
 Heads confirm_heads(const Config& config, const Binder& attention, Heads heads) {
@@ -100,7 +95,7 @@ StackSettings read_stack(const Config& config, const Binder& binder, StackStyle 
           .mlp = {.width = width,
                   .inner = confirmed("intermediate_size", "mlp.gate_proj", "mlp.up_proj"),
                   .inner_key = config.path_of("intermediate_size")},
-          .windows = read_windows(config, binder, style)};
+          .windows = read_stack_windows(config, binder, style)};
 }
 
 }  // namespace outrider
