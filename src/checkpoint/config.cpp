@@ -159,12 +159,13 @@ std::vector<T> Config::read_list(std::string_view key, std::string_view expected
   take(key);
   const Json* value = find(key);
   if (value == nullptr) return {};
+  const bool takes_null = may_be_null(key);
   std::vector<T> list;
   for (std::size_t i = 0; value->is_array() && i < value->size(); ++i) {
     const Json& entry = (*value)[i];
-    const auto item = entry.is_null() && may_be_null(key) ? T()
-                      : entry.is_boolean()                ? convert(Json(entry.get<bool>() ? 1 : 0))
-                                                          : convert(entry);
+    const auto item = entry.is_null() && takes_null ? T()
+                      : entry.is_boolean()          ? convert(Json(entry.get<bool>() ? 1 : 0))
+                                                    : convert(entry);
     if (!item) break;
     list.push_back(*item);
   }

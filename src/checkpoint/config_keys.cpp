@@ -48,12 +48,16 @@ constexpr std::array kRules{
     inert("vision_* image_* video_* audio_* mm_* *projector_* spatial_merge_size out_hidden_size "
           "use_im_start_end mrope_section mrope_interleaved use_mrope"),
     // What the tensors would show, if the config were wrong about it.
-    inert("quantization quantization_config compression_config intermediate_size "
+    inert("quantization quantization_config compression_config intermediate_size hidden_dim "
           "shared_expert_intermediate_size mlp_only_layers decoder_sparse_step moe_every_n_layer "
           "moe_layer_offset use_moe kda_layers full_attn_layers qk_head_dim true_head_dim"),
-    inert("head_dim num_key_value_heads n_kv_heads", "mistral4 glm5_next"),
-    // Without effect unless another key, which is read, turns them on.
-    inert("max_window_layers original_max_position_embeddings"),
+    inert("*_bias bias use_qk_norm qk_norm qk_*_head_dim", "drafter"),
+    inert("qkv_bias", "qwen2"),
+    inert("head_dim num_key_value_heads n_kv_heads", "mistral4 glm5_next drafter"),
+    // Settings of a part that the model does not have, or has not turned on.
+    inert("max_window_layers original_max_position_embeddings confidence_head_with_markov"),
+    inert("num_experts_per_tok norm_topk_prob routed_scaling_factor scoring_func topk_* n_group",
+          "llama qwen2 qwen3 drafter"),
     inert("indexer_rope_interleave", "glm5_next"),
     // Read when MTP layers are planned.
     inert("mtp_* num_nextn_predict_layers"),
@@ -78,13 +82,13 @@ constexpr std::array kRules{
          "*rotary_factor rotary_pct rope_ratio extrapolation_factor apply_yarn_scaling scale_emb "
          "logits_scaling n_group topk_group num_expert_groups_per_tok"},
     Rule{Harmless::kOff,
-         "*softcap* *alibi* *bidirectional* *window* *_bias bias *sink* *qk_norm* *rope* "
+         "*softcap* *alibi* *bidirectional* *window* *_bias bias *sink* *qk_norm* rope* *_rope* "
          "clip_qkv swiglu_limit attention_chunk_size parallel_attn use_parallel_residual "
          "add_cross_attention cross_attention_hidden_size is_encoder_decoder tie_encoder_decoder "
          "pruned_heads per_layer_config dual_chunk_attention_config attn_temperature_tuning "
          "llama_4_scaling*"},
     Rule{Harmless::kNever,
-         "layer_types query_pre_attn_scalar scale_depth dim_model_base rotary_* *norm_eps* "
+         "layer_types query_pre_attn_scalar scale_depth dim_model_base rotary_* "
          "norm_type scoring_func topk_method norm_topk_prob"},
 };
 

@@ -16,6 +16,9 @@ constexpr const char* kTextConfig = "text_config";
 constexpr std::array<std::string_view, 2> kRopeSections{"rope_scaling", "rope_parameters"};
 // Keys of that object which may also stand beside it, and belong to no kind of scaling.
 constexpr std::array<std::string_view, 2> kRopeBasics{"rope_theta", "partial_rotary_factor"};
+// Nor does Mistral's growth of queries with their position, which it holds too.
+constexpr std::array<std::string_view, 2> kBoostKeys{"llama_4_scaling_beta",
+                                                     "original_max_position_embeddings"};
 // Keys of a whole model, which mean something else or nothing in its text_config.
 constexpr std::array<std::string_view, 4> kOuterKeys{"model_type", "architectures", "auto_map",
                                                      "quantization_config"};
@@ -58,8 +61,12 @@ void override_scaling(Json& section, const Json& value) {
   const Json kind = scaling_kind(wanted);
   if (!kind.is_null() && kind != scaling_kind(section)) {
     Json kept = Json::object();
+    const bool has_boost = section.contains(kBoostKeys.front());
     for (const auto& [key, old] : section.items()) {
-      if (is_among(kRopeBasics, key) || old.is_object()) kept[key] = old;
+      if (is_among(kRopeBasics, key) || (has_boost && is_among(kBoostKeys, key)) ||
+          old.is_object()) {
+        kept[key] = old;
+      }
     }
     section = std::move(kept);
   }

@@ -38,7 +38,7 @@ std::size_t shared_prefix(const TensorIndex& tensors) {
        start = dot + 1) {
     const std::string_view part = first.substr(start, dot + 1 - start);
     const std::string shared(first.substr(0, dot + 1));
-    if (part == kModel || part == kLanguageModel || !last.starts_with(shared)) break;
+    if (part == kLanguageModel || !last.starts_with(shared)) break;
     const std::string below = shared + std::string(kModel);
     const auto next = tensors.lower_bound(below);
     if (part == "module." || (next != tensors.end() && next->first.starts_with(below))) {
@@ -58,7 +58,8 @@ std::string without_nesting(std::string_view name) {
     models += consume(rest, kModel) ? 1 : 0;
     language_models += consume(rest, kLanguageModel) ? 1 : 0;
   }
-  if (models > 0 && (rest.starts_with("lm_head.") || rest.starts_with("mtp."))) {
+  const bool is_deep = models + language_models > 1;
+  if (models > 0 && (rest.starts_with("lm_head.") || (is_deep && rest.starts_with("mtp.")))) {
     return std::string(rest);
   }
   const bool is_tower = rest.starts_with("visual.") || rest.starts_with("vision_");

@@ -37,7 +37,7 @@ bool can_follow(const DeploymentOptions& options, const std::string& target, Fin
     obstacle = "and the flags ask for another drafter";
   } else if (!is_folder(target) && !hub::is_repository_name(target)) {
     obstacle = "which is neither a folder here nor a Hugging Face name";
-  } else if (!is_folder(model) && !hub::is_repository_name(target)) {
+  } else if (!is_folder(model) && is_folder(target)) {
     obstacle = "and a config from the hub may not choose a folder of this machine";
   } else {
     return true;

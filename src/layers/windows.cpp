@@ -16,12 +16,13 @@ std::vector<int> read_windows(const Config& config, int depth, WindowDefaults de
         fmt::format("expected an entry for each of {} layers, found {}", depth, types.size()),
         "restore the published value");
   }
-  // A null window is none, and one that no layer uses may hold anything.
   const bool is_null = !config.has(kWindow) && std::ranges::count(config.keys(), kWindow) > 0;
-  if (config.has(kWindow)) config.number(kWindow);
+  if (config.has(kWindow)) config.number(kWindow);  // it is no fault if no layer uses it
   const bool is_on = config.flag("use_sliding_window").value_or(defaults.is_on) && !is_null;
-  const int first =
-      is_on && types.empty() ? config.integer(kFirst).value_or(defaults.first_layer) : depth;
+  int first = depth;
+  if (is_on && types.empty()) {
+    first = defaults.first_layer ? config.integer(kFirst).value_or(*defaults.first_layer) : 0;
+  }
 
   std::vector<int> windows;
   for (int i = 0; i < depth; ++i) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "checkpoint/config.h"
@@ -8,9 +9,9 @@ namespace outrider {
 
 // What a family of Llama-like layers assumes where its config is silent.
 struct WindowDefaults {
-  bool is_on = false;            // use_sliding_window
-  int first_layer = 0;           // max_window_layers
-  std::optional<int> positions;  // sliding_window
+  bool is_on = false;                  // use_sliding_window
+  std::optional<int> first_layer = 0;  // max_window_layers; unset: the family has no such key
+  std::optional<int> positions;        // sliding_window
 };
 
 // The window of each layer; 0 sees every position. `layer_types` says which layers slide. Without

@@ -76,11 +76,12 @@ float read_decay_bound(const Config& config, const Config& nested) {
   const Config& holder = is_nested ? nested : config;
   const std::string_view key = is_nested ? kNestedKey : "linear_lower_bound";
   const bool is_null = !holder.has(key) && std::ranges::count(holder.keys(), key) > 0;
-  if (is_null && !nested.flag("safe_gate").value_or(!nested.empty())) {
+  if (!nested.flag("safe_gate").value_or(!nested.empty()) && is_null) {
     holder.error(key, "null, which asks for a decay without a bound, is not supported",
                  "use a checkpoint without this setting; ignoring it would give wrong results");
   }
-  const double bound = holder.number(key).value_or(-5);
+  const double flat = config.number("linear_lower_bound").value_or(-5);
+  const double bound = is_nested ? nested.number(key).value_or(-5) : flat;
   holder.refuse_if(bound >= 0 || bound < -kMaxCount, key);
   return static_cast<float>(bound);
 }
@@ -88,7 +89,7 @@ float read_decay_bound(const Config& config, const Config& nested) {
 DeltaNetSettings read_kda(const Config& config, const Settings& settings) {
   const Config nested = config.section("linear_attn_config");
   const auto count = [&](std::string_view key, std::string_view flat_key, int usual) {
-    return nested.has(key) ? nested.count(key) : config.count(flat_key, usual);
+    return nested.count(key, config.count(flat_key, usual));
   };
   const int heads = count("num_heads", "linear_num_heads", 64);
   const std::string heads_key =

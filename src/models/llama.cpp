@@ -23,15 +23,17 @@ std::vector<std::optional<MixtureSettings>> read_experts(const Config& config, i
   return layers;
 }
 
-// transformers gives Llama no window and vLLM only those that layer_types lists, so one that is
-// merely stated is left unread, to be refused.
 std::vector<int> read_family_windows(const Config& config, const TargetParts& parts, int depth) {
-  if (parts.family == "llama" && !config.has("layer_types") && !config.has("use_sliding_window")) {
+  // transformers gives Llama no window, and vLLM only those that layer_types lists.
+  if (parts.family == "llama" && !config.has("layer_types")) {
+    const bool is_on = config.flag("use_sliding_window").value_or(true);
+    const bool is_narrow =
+        config.has("sliding_window") && config.number("sliding_window") < parts.max_context;
+    config.refuse_if(is_on && is_narrow, "sliding_window");
     return std::vector<int>(depth);
   }
-  const bool is_dense_qwen = parts.family == "qwen2" || parts.family == "qwen3";
-  std::vector<int> windows =
-      read_windows(config, depth, {.first_layer = is_dense_qwen ? 28 : 0, .positions = 4096});
+  const std::optional<int> first = parts.family == "qwen3_moe" ? std::nullopt : std::optional(28);
+  std::vector<int> windows = read_windows(config, depth, {.first_layer = first, .positions = 4096});
   const bool slides = std::ranges::count(windows, 0) < depth;
   config.refuse_if(slides && config.flag("use_sliding_window") == false, "layer_types");
   return windows;

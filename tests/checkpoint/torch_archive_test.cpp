@@ -57,6 +57,21 @@ TEST_F(TorchArchiveTest, ReadsViewsOfASharedStorage) {
   EXPECT_EQ(bytes_of("second"), "ccddeeff");
 }
 
+TEST_F(TorchArchiveTest, ReadsTensorsThatCarryAttributes) {
+  const std::string state = "}" + text("_is_hf_initialized") + "\x88s";
+  const std::string rebuild = "ctorch._utils\n_rebuild_tensor_v2\n";
+  const auto call = [](int offset) { return view("", offset, {2}, {1}).substr(text("").size()); };
+  const std::string parameter = "ctorch._utils\n_rebuild_parameter_with_state\n(" + call(0) +
+                                "\x88" + "ccollections\nOrderedDict\n)R" + state + "tR";
+  const std::string arguments = call(2).substr(rebuild.size(), call(2).size() - rebuild.size() - 1);
+  const std::string buffer = "ctorch._tensor\n_rebuild_from_type_v2\n(" + rebuild +
+                             "ctorch\nTensor\n" + arguments + state + "tR";
+  const std::string pickle = state_dict(text("parameter") + parameter + text("buffer") + buffer);
+  ASSERT_THAT(faults_of(zip(archive_of(pickle))), IsEmpty());
+  EXPECT_EQ(bytes_of("parameter"), "aabb");
+  EXPECT_EQ(bytes_of("buffer"), "ccdd");
+}
+
 TEST_F(TorchArchiveTest, ReadsZip64BeyondFourGiB) {
   constexpr std::uint64_t kBase = std::uint64_t{5} << 30;
   const std::string path = folder_.write("pytorch_model.bin", "PK\3\4");

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from caps import slowdown
+from edited_models import Models
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -47,3 +48,9 @@ def reference_data():
     if not folder:
         pytest.skip("OUTRIDER_REFERENCE_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def models(outrider, checkpoints, tmp_path):
+    """Edits, checks and runs tiny checkpoints."""
+    return Models(outrider, checkpoints, tmp_path)

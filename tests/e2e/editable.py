@@ -53,6 +53,8 @@ class Editable:
             header[name] = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
             data += body
         text = json.dumps(header).encode()
-        (self.folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
+        if self.tensors or not (self.folder / "pytorch_model.bin").exists():
+            weights = struct.pack("<Q", len(text)) + text + data
+            (self.folder / "model.safetensors").write_bytes(weights)
         (self.folder / "config.json").write_text(json.dumps(self.config))
         return self.folder

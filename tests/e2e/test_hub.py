@@ -440,3 +440,125 @@ def test_a_reply_cannot_point_at_a_local_path(user, hub, header, value):
     hub.tamper = tamper
     assert "does not answer as a Hugging Face hub" in user.failure()
     assert not list(user.home.rglob("escaped*"))
+
+
+def refuse_tokens(hub, message="OAuth token has expired"):
+    def tamper(request, reply):
+        if "authorization" in request.headers:
+            reply.status, reply.headers = 401, {"X-Error-Message": message}
+
+    hub.tamper = tamper
+
+
+def tokens_sent(hub):
+    return sum("authorization" in request.headers for request, _ in hub.log)
+
+
+def log_in(user, expires_at):
+    (user.home / "token").write_text(TOKEN)
+    logins = "[old]\nexpires_at = 5\nhf_token = hf_other\n\n"
+    logins += f"[browser]\nhf_token = {TOKEN}\nexpires_at = {expires_at}\n"
+    (user.home / "stored_tokens").write_text(logins)
+
+
+@pytest.mark.parametrize(("expires_at", "sent"), [(1000, 0), (1 << 40, 1)])
+def test_a_stale_token_does_not_bar_a_public_model(user, hub, expected, expires_at, sent):
+    log_in(user, expires_at)
+    refuse_tokens(hub)
+    assert user.tokens() == expected
+    assert tokens_sent(hub) == sent
+
+
+def test_a_login_that_seems_expired_is_still_tried_and_then_explained(user, hub):
+    hub.tokens[NAME] = TOKEN
+    log_in(user, 1000)
+    assert user.errors() == []
+    shutil.rmtree(user.repository)
+    refuse_tokens(hub)
+    (error,) = user.errors()
+    assert "OAuth token has expired" in error and "your login has expired" in error
+    refuse_tokens(hub, f"{TOKEN} is no good")
+    assert TOKEN not in user.failure()
+
+
+def test_the_flags_give_the_token_and_the_cache_for_a_drafter_too(user, hub, checkpoints, expected):
+    hub.publish("acme/drafter", checkpoints / "llama.eagle")
+    hub.tokens = dict.fromkeys([NAME, "acme/drafter"], TOKEN)
+    user.env["HF_TOKEN"] = "hf_another"
+    flags = ["--hf-token", TOKEN, "--download-dir", user.home / "mine", "--drafter", "acme/drafter"]
+    assert user.tokens(NAME, *flags) == expected
+    assert list(user.home.glob(f"mine/models--acme--tiny/snapshots/*/{WEIGHTS}"))
+    assert (user.home / "mine/models--acme--drafter").is_dir()
+    assert not (user.home / "hub").exists()
+
+
+def test_variables_in_the_caches_path_are_expanded(user):
+    user.env |= {"PLACE": str(user.home), "PART": "b", "HF_HOME": "$PLACE/a${PART}/$NOT_SET"}
+    assert user.errors() == []
+    assert (user.home / "ab/$NOT_SET/hub/models--acme--tiny").is_dir()
+
+
+def test_the_hubs_rate_limit_says_how_long_to_wait(user, hub):
+    def tamper(request, reply):
+        reply.status, reply.headers = 429, {"RateLimit": '"resolvers";r=0;t=25'}
+
+    hub.tamper = tamper
+    with user.start() as process:
+        line = process.stderr.readline()
+        process.kill()
+    assert "trying again in 26 s" in line
+
+
+def test_a_refusal_by_the_file_store_is_not_blamed_on_the_hub(user, hub):
+    def tamper(request, reply):
+        if request.to_store:
+            reply.status = 403
+
+    hub.tamper = tamper
+    (error,) = user.errors()
+    assert f":{hub.store.server_port}" in error and "gated" not in error
+
+
+@pytest.mark.parametrize("failing", ["config.json", "generation_config.json"])
+def test_a_passing_503_loses_no_file_of_a_cached_model(user, hub, files, expected, failing):
+    settings = json.dumps({"eos_token_id": expected[1]}).encode()
+    hub.publish(NAME, files | {"generation_config.json": settings})
+    stopped = user.tokens()
+    assert len(stopped) < len(expected)
+    (link,) = user.repository.glob("snapshots/*/generation_config.json")
+    link.resolve().unlink()
+    link.unlink()
+    once = [503]
+
+    def tamper(request, reply):
+        if once and request.path.endswith(f"/{failing}"):
+            reply.status, reply.headers = once.pop(), {}
+
+    hub.tamper = tamper
+    assert user.tokens() == stopped
+    assert not once
+
+
+def test_a_tokenizer_comes_from_its_own_repository_and_revision(user, hub, files):
+    hub.publish("acme/words", {"tokenizer.json": b"damaged"})
+    hub.publish("acme/words", {"tokenizer.json": files["tokenizer.json"]}, "mended")
+    (error,) = user.errors(NAME, "--tokenizer", "acme/words")
+    assert "acme--words" in error
+    assert user.errors(NAME, "--tokenizer", "acme/words", "--tokenizer-revision", "mended") == []
+
+
+def test_a_speculators_checkpoint_on_the_hub_may_name_only_the_hub(
+    user, hub, checkpoints, expected
+):
+    def publish(target):
+        folder = checkpoints / "llama.eagle3-speculators"
+        files = {path.name: path.read_bytes() for path in folder.iterdir()}
+        config = json.loads(files["config.json"])
+        config["speculators_config"]["verifier"]["name_or_path"] = target
+        hub.publish("acme/drafter", files | {"config.json": json.dumps(config).encode()}, "v2")
+
+    publish(NAME)
+    assert user.tokens("acme/drafter", "--revision", "v2") == expected
+    publish(str(checkpoints / "llama"))
+    (error,) = user.errors("acme/drafter", "--revision", "v2")
+    assert "may not choose a folder" in error

@@ -120,12 +120,13 @@ class HubRepository final : public Repository {
     const std::string name = in_repository(file);
     if (!client_ || has_given_up_ || cache_.is_marked_absent(commit_, name)) return std::nullopt;
     std::unique_lock lock(mutex_);
-    if (const auto known = described_.find(name); known != described_.end()) return known->second;
+    if (const auto known = described_.find(name); known != described_.end())
+      return known->second.file;
     lock.unlock();
     const Client::Answer answer = ask_about(name);
     if (answer.is_surely_absent) cache_.mark_absent(commit_, name);
     lock.lock();
-    return described_[name] = answer.file;
+    return (described_[name] = answer).file;
   }
 
   Client::Answer ask_about(const std::string& name) {
@@ -170,6 +171,11 @@ class HubRepository final : public Repository {
       }
       cache_.link(commit_, in_repository(files[i]), remotes[i].etag);
     });
+    // Marks need a snapshot, which the first download makes.
+    const std::lock_guard lock(mutex_);
+    for (const auto& [name, answer] : described_) {
+      if (answer.is_surely_absent) cache_.mark_absent(commit_, name);
+    }
   }
 
   const Address address_;
@@ -180,7 +186,7 @@ class HubRepository final : public Repository {
 
   std::atomic<bool> has_given_up_ = false;
   std::mutex mutex_;
-  std::map<std::string, std::optional<RemoteFile>> described_;
+  std::map<std::string, Client::Answer> described_;
 };
 
 bool holds_weights(const std::string& folder) {

@@ -93,9 +93,10 @@ void read_block(const Pairing& pairing, std::optional<int> usual_rows, bool usua
   }
 }
 
-Causality read_causal(const Config& keys) {
-  const std::optional<bool> causal = keys.flag(keys.has("is_causal") ? "is_causal" : "causal");
-  if (!causal) return Causality::kSliding;
+Causality read_causal(const Config& keys, Causality usual) {
+  const std::optional<bool> older = keys.flag("causal");
+  const std::optional<bool> causal = keys.has("is_causal") ? keys.flag("is_causal") : older;
+  if (!causal) return usual;
   return *causal ? Causality::kAll : Causality::kNone;
 }
 
@@ -117,7 +118,8 @@ BlockDescription describe_speculators(const Pairing& pairing, const Config& laye
       describe_common(pairing, "speculators", root, layers,
                       read_taps(pairing, root, "aux_hidden_state_layer_ids", 0));
   const bool non_causal = root.flag("sliding_window_non_causal").value_or(type != "dspark");
-  description.causal = non_causal ? Causality::kNone : Causality::kSliding;
+  description.causal =
+      read_causal(root.over(layers), non_causal ? Causality::kNone : Causality::kSliding);
   read_block(pairing, 8, false, description);
   read_extensions(pairing.binder,
                   {.selector = type == "dflash2", .markov_rank = type == "dspark" ? 256 : 0},
@@ -148,6 +150,7 @@ BlockDescription describe_muse(const Pairing& pairing) {
       pairing, "Muse", keys, keys, read_taps(pairing, keys, "target_layer_ids", 1), true);
   description.fuser = "encoder.fc";
   description.fuser_norm = "encoder.output_norm_enc";
+  description.causal = read_causal(keys, Causality::kNone);
   read_block(pairing, std::nullopt, false, description);
   return description;
 }
@@ -163,7 +166,7 @@ BlockDescription describe_flat(const Pairing& pairing, const Config& keys, bool 
                           keys.count("num_target_layers", pairing.target.depth())));
   }
   description.tables = {.embedding = deepspec, .head = deepspec};
-  description.causal = read_causal(keys);
+  description.causal = read_causal(keys, Causality::kSliding);
   read_block(pairing, deepspec ? std::nullopt : std::optional(16), deepspec, description);
   read_extensions(pairing.binder, {.selector = architecture_of(keys) == "DFlash2DraftModel"},
                   description);

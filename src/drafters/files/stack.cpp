@@ -37,9 +37,11 @@ int confirm_depth(const Config& config, const Binder& binder) {
 // A drafter that states a window and no switch for it was trained with that window.
 std::vector<int> read_stack_windows(const Config& config, const Binder& binder, StackStyle style) {
   const int depth = confirm_depth(config, binder);
-  if (is_faulted(config, "num_hidden_layers")) return std::vector<int>(depth);
-  return read_windows(config, depth,
-                      {.is_on = style.slides_by_default || config.has("sliding_window")});
+  std::vector<int> windows =
+      read_windows(config, std::min(depth, config.count("num_hidden_layers")),
+                   {.is_on = style.slides_by_default || config.has("sliding_window")});
+  windows.resize(depth);
+  return windows;
 }
 
 Heads confirm_heads(const Config& config, const Binder& attention, Heads heads) {
