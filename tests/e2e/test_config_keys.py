@@ -43,7 +43,7 @@ def test_keys_that_change_nothing_pass_and_unknown_ones_warn(models):
 
 def test_a_refused_key_can_be_overridden_away(models):
     files = models.edit("llama").set("auto_map", OWN_CODE).set("sliding_window", 8)
-    assert models.errors(files) == ["auto_map", "sliding_window"]
+    assert sorted(models.errors(files)) == ["auto_map", "sliding_window"]
     assert models.scores(files, *overrides(auto_map=None, sliding_window=None)) == models.scores(
         "llama"
     )
