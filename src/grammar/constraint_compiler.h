@@ -29,10 +29,6 @@ struct StructuredOutput {
   std::string field;   // of the request, for errors
 };
 
-// Reads `response_format` and `structured_outputs` from the body of a request; empty if the answer
-// is free. Throws an Error that names the field.
-std::optional<StructuredOutput> read_structured_output(const Json& request);
-
 struct ConstraintRequest {
   std::optional<StructuredOutput> answer;
   ToolUse tools;

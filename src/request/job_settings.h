@@ -13,6 +13,9 @@
 
 namespace outrider {
 
+constexpr int kMaxChoices = 1024;  // of one request: its prompts times `n`
+constexpr std::size_t kMaxBadWords = 1024;
+
 // The fields that completion and chat requests share, and that every choice of a request obeys.
 struct JobSettings {
   Sampling sampling;
@@ -28,5 +31,8 @@ struct JobSettings {
 };
 
 JobSettings read_job_settings(const ServedModel& model, const Field& body);
+
+// One string or a list of them, without the empty ones.
+std::vector<std::string> read_stop_strings(const Field& field);
 
 }  // namespace outrider

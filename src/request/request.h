@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,15 +11,16 @@
 #include "engine/job.h"
 #include "request/output_decoder.h"
 #include "request/served_model.h"
-#include "text/chat_encoder.h"
+#include "request/tool_name.h"
 
 namespace outrider {
 
-constexpr int kMaxChoices = 1024;  // of one request: its prompts times `n`
+struct Chat;
+class Field;
 
-// From the least to the most.
-constexpr std::string_view kReasoningEfforts[] = {"none", "minimal", "low", "medium",
-                                                  "high", "xhigh",   "max"};
+// Each API's name for the most tokens of a reply. Of several, the later one here wins.
+constexpr std::string_view kLengthFields[] = {"max_tokens", "max_completion_tokens",
+                                              "max_output_tokens", "max_new_tokens", "n_predict"};
 
 // What a request asks to find in its reply, besides the text.
 struct ReplyOptions {
@@ -31,6 +33,7 @@ struct ReplyOptions {
   bool token_ids = false;
   bool tokens_as_ids = false;  // tokens read "token_id:N"
   bool token_origins = false;
+  bool legacy_call = false;  // a call is the message's `function_call`
 };
 
 // One sequence of a request. Set job.on_update, submit the job, and pass each update to the
@@ -46,17 +49,38 @@ struct Request {
   std::vector<std::vector<Token>> prompts;
   int choices_per_prompt = 1;
   std::vector<Choice> choices;  // choice i continues prompt i / choices_per_prompt
+  ToolNames tool_names;
+  std::vector<std::string> ignored;  // fields that had no effect; the user must be told
+
+  // The choice whose output has the logprobs of `choice`'s prompt. Only a stream, whose choices
+  // cannot wait for each other, scores a prompt more than once.
+  int scorer_of(int choice) const {
+    return reply.stream ? choice : choice - choice % choices_per_prompt;
+  }
 };
 
-// Each reads an OpenAI body with vLLM's extra fields, and throws an Error that names the field at
-// fault. They work on the caller's thread, for seconds if a schema is large.
-Request read_completion_request(const ServedModel& model, const Json& json);
-Request read_chat_request(const ServedModel& model, const Json& json);
+// Each reads an OpenAI body with the extra fields of vLLM and llama.cpp, and throws an Error that
+// names the field at fault. They work on the caller's thread, for seconds if a schema is large,
+// unless `cancelled` stops them.
+Request read_completion_request(const ServedModel& model, const Json& json,
+                                const std::stop_token& cancelled = {});
+Request read_chat_request(const ServedModel& model, const Json& json,
+                          const std::stop_token& cancelled = {});
 
 // A chat request if the body has `messages`, else a completion request.
 Request read_request(const ServedModel& model, const Json& body);
 
-// The prompt of a chat body alone, whatever its length.
-ChatPrompt read_chat_prompt(const ServedModel& model, const Json& json);
+// The request of another API, whose reply is one choice. `body` is a FieldLedger's, and `chat` and
+// `logprobs` are what the API's own fields gave.
+Request read_translated_request(const ServedModel& model, const Field& body, Chat chat,
+                                std::optional<int> logprobs, const std::stop_token& cancelled);
+
+// A prompt alone, whatever its length.
+struct CountedPrompt {
+  std::vector<Token> tokens;
+  std::vector<std::string> ignored;
+};
+CountedPrompt read_chat_prompt(const ServedModel& model, const Field& body, Chat chat);
+CountedPrompt read_text_prompt(const ServedModel& model, const Field& body);
 
 }  // namespace outrider

@@ -1,12 +1,14 @@
 #include "request/served_model.h"
 
 #include <algorithm>
+#include <random>
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "base/text_file.h"
 #include "grammar/constraint_compiler.h"
-#include "text/field.h"
+#include "request/field_rules.h"
 
 namespace outrider {
 namespace {
@@ -19,6 +21,7 @@ struct Settings {
   Json values;
   bool gives_defaults;  // else only its end tokens count
   bool caps_length;
+  bool is_flag = false;  // so its faults are the command line's
 };
 
 std::vector<Settings> read_settings(const FileFetcher& fetch, const Json& config,
@@ -36,34 +39,49 @@ std::vector<Settings> read_settings(const FileFetcher& fetch, const Json& config
   if (source != "auto" && source != "vllm") {
     add_file(fmt::format("{}/{}", source, kGenerationConfig), true, true);
   }
+  if (!options.generation_overrides.empty()) {
+    const std::string flag = "--override-generation-config";
+    try {
+      layers.push_back({flag, parse_json(options.generation_overrides, flag), true, true, true});
+    } catch (const Error& error) {
+      throw UsageError(error.what());
+    }
+  }
   return layers;
 }
 
-void apply(const Settings& layer, GenerationDefaults& defaults, std::vector<Token>& end_tokens) {
+// So that the flag can mend a file whose value would be refused. End tokens add up instead.
+void drop_overridden_keys(std::vector<Settings>& layers) {
+  const Settings& last = layers.back();
+  if (!last.is_flag || !last.values.is_object()) return;
+  for (Settings& layer : layers) {
+    if (layer.is_flag || !layer.values.is_object()) continue;
+    for (const auto& [key, value] : last.values.get_ref<const Json::object_t&>()) {
+      if (key != "eos_token_id" && !value.is_null()) layer.values.erase(key);
+    }
+  }
+}
+
+void apply(const Settings& layer, int vocabulary_size, GenerationDefaults& defaults,
+           std::vector<Token>& end_tokens) {
   try {
-    const Field values(layer.values);
-    const Field ids = values["eos_token_id"];
+    const FieldLedger ledger(layer.values);
+    const Field ids = ledger.body()["eos_token_id"];
     for (const Field& id : ids.is_list() ? ids.items() : std::vector{ids}) {
       if (id) end_tokens.push_back(*id.integer());
     }
     if (!layer.gives_defaults) return;
-    defaults = defaults.overridden_by(values);
-    if (const auto length = values["max_new_tokens"].integer(1)) {
-      defaults.max_tokens = length;
-      if (layer.caps_length) defaults.max_tokens_cap = length;
+    defaults = defaults.configured_by(ledger.body(), vocabulary_size, layer.caps_length);
+    for (const std::string& key : audit_fields(ledger, Outcome::kReply)) {
+      if (layer.is_flag) fail("{}: not a key of a generation config; leave it out", key);
+      log::warning("{}: {} is not a key of a generation config, and is ignored", layer.origin, key);
     }
   } catch (const Error& error) {
-    fail("{}: {}", layer.origin, error.what());
-  }
-}
-
-void apply_overrides(const std::string& json, GenerationDefaults& defaults,
-                     std::vector<Token>& end_tokens) {
-  const std::string flag = "--override-generation-config";
-  try {
-    apply({flag, parse_json(json, flag), true, true}, defaults, end_tokens);
-  } catch (const Error& error) {
-    throw UsageError(error.what());
+    if (layer.is_flag) fail<UsageError>("{}: {}", layer.origin, error.what());
+    fail("{}: {}{}", layer.origin, error.what(),
+         layer.gives_defaults ? " (--override-generation-config replaces a value of this file, "
+                                "and --generation-config vllm sets the file aside)"
+                              : "");
   }
 }
 
@@ -91,14 +109,14 @@ ServedModel::ServedModel(const FileFetcher& fetch, const Json& config, ModelLimi
       output_format_(choose_output_format(config, codec_.chat.get(), options)),
       max_logprobs_(options.max_logprobs < 0
                         ? limits.vocabulary_size
-                        : std::min(options.max_logprobs, limits.vocabulary_size)) {
+                        : std::min(options.max_logprobs, limits.vocabulary_size)),
+      tokens_as_ids_(options.tokens_as_ids),
+      hide_unchosen_tools_(options.hide_unchosen_tools),
+      first_seed_(options.seed) {
   if (codec_.eos) end_tokens_.push_back(*codec_.eos);
-  for (const Settings& layer : read_settings(fetch, config, options)) {
-    apply(layer, defaults_, end_tokens_);
-  }
-  if (!options.generation_overrides.empty()) {
-    apply_overrides(options.generation_overrides, defaults_, end_tokens_);
-  }
+  std::vector<Settings> layers = read_settings(fetch, config, options);
+  drop_overridden_keys(layers);
+  for (const Settings& layer : layers) apply(layer, limits.vocabulary_size, defaults_, end_tokens_);
   std::erase_if(end_tokens_, [&](Token id) { return id < 0 || id >= limits.vocabulary_size; });
   std::sort(end_tokens_.begin(), end_tokens_.end());
   end_tokens_.erase(std::unique(end_tokens_.begin(), end_tokens_.end()), end_tokens_.end());
@@ -110,6 +128,17 @@ ServedModel::ServedModel(const FileFetcher& fetch, const Json& config, ModelLimi
 }
 
 ServedModel::~ServedModel() = default;
+
+std::uint64_t ServedModel::next_seed() const {
+  std::uniform_int_distribution<std::uint64_t> any;
+  if (!first_seed_) {
+    std::random_device device;
+    return any(device);
+  }
+  // Scattered, because a request's choices take the seeds that follow its own.
+  std::seed_seq place{*first_seed_, *first_seed_ >> 32, std::uint64_t{seeds_given_++}};
+  return std::mt19937_64(place)();
+}
 
 const Tokenizer& ServedModel::tokenizer_for(std::string_view field) const {
   if (codec_.tokenizer) return *codec_.tokenizer;

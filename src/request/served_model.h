@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -26,6 +27,8 @@ struct ServingOptions {
   std::optional<ToolFormat> tool_format;
   int max_logprobs = 20;
   std::optional<std::uint64_t> seed;  // serve --seed: starts the seeds of requests that have none
+  bool tokens_as_ids = false;         // --return-tokens-as-token-ids
+  bool hide_unchosen_tools = false;   // --exclude-tools-when-tool-choice-none
 };
 
 // The engine's bounds on a job.
@@ -49,6 +52,11 @@ class ServedModel {
   const std::vector<Token>& end_tokens() const { return end_tokens_; }  // every EOS id
   OutputFormat output_format() const { return output_format_; }
   int max_logprobs() const { return max_logprobs_; }
+  bool shows_tokens_as_ids() const { return tokens_as_ids_; }
+  bool hides_unchosen_tools() const { return hide_unchosen_tools_; }
+
+  // For a request that has none. With ServingOptions::seed, they come in a fixed order.
+  std::uint64_t next_seed() const;
 
   // Each throws an Error, saying that `field` needs it, if the checkpoint has no tokenizer or no
   // chat template.
@@ -63,6 +71,10 @@ class ServedModel {
   std::vector<Token> end_tokens_;
   OutputFormat output_format_;
   int max_logprobs_;
+  bool tokens_as_ids_;
+  bool hide_unchosen_tools_;
+  std::optional<std::uint64_t> first_seed_;
+  mutable std::atomic<std::uint32_t> seeds_given_ = 0;
   std::unique_ptr<ConstraintCompiler> constraint_compiler_;
 };
 

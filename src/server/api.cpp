@@ -10,85 +10,38 @@
 #include "server/api_error.h"
 #include "server/generation.h"
 #include "server/messages_api.h"
+#include "server/messages_writer.h"
 #include "server/metrics_text.h"
 #include "server/openai_writers.h"
 #include "server/page.h"
 #include "server/responses_api.h"
+#include "server/responses_writer.h"
+#include "server/routes.h"
+#include "server/stored_response_routes.h"
 #include "server/token_routes.h"
 #include "text/field.h"
 #include "text/utf8.h"
 
 namespace outrider {
-
-enum class Api::Route : std::uint8_t {
-  kPage,
-  kHealth,
-  kMetrics,
-  kVersion,
-  kModels,
-  kTokenize,
-  kDetokenize,
-  kCountTokens,
-  kCompletions,
-  kChat,
-  kResponses,
-  kMessages,
-};
-
 namespace {
-
-using Route = Api::Route;
 
 // Estimates of what reading a request takes: copies of its text and their tokens, and its trees.
 constexpr std::size_t kBytesPerBodyByte = 12;
 constexpr std::size_t kBytesPerJsonValue = 160;
 
-struct Endpoint {
-  std::string_view method;
-  std::string_view path;
-  Route route;
-  bool needs_key = true;
-};
+constexpr std::size_t kMaxIdBytes = 256;  // every chunk of a stream repeats it
 
-constexpr Endpoint kEndpoints[] = {
-    {"GET", "/", Route::kPage, false},
-    {"GET", "/health", Route::kHealth, false},
-    {"GET", "/ping", Route::kHealth, false},
-    {"POST", "/ping", Route::kHealth, false},
-    {"GET", "/metrics", Route::kMetrics, false},
-    {"GET", "/version", Route::kVersion},
-    {"GET", "/v1/models", Route::kModels},
-    {"POST", "/tokenize", Route::kTokenize},
-    {"POST", "/detokenize", Route::kDetokenize},
-    {"POST", "/v1/completions", Route::kCompletions},
-    {"POST", "/v1/chat/completions", Route::kChat},
-    {"POST", "/v1/responses", Route::kResponses},
-    {"POST", "/v1/messages", Route::kMessages},
-    {"POST", "/v1/messages/count_tokens", Route::kCountTokens},
-};
-
-// The endpoint with the request's path and, if there is one, its method too.
-const Endpoint* find_endpoint(const HttpRequest& request) {
-  std::string_view path = request.path;
-  if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
-  const Endpoint* found = nullptr;
-  for (const Endpoint& endpoint : kEndpoints) {
-    if (endpoint.path == path && (found == nullptr || endpoint.method == request.method)) {
-      found = &endpoint;
-    }
-  }
-  return found;
-}
+bool is_anthropics(const HttpRequest& head) { return head.path.starts_with("/v1/messages"); }
 
 HttpResponse json_response(const Json& body, int status = 200) {
   return {status, {{"Content-Type", "application/json"}}, dump_json(body)};
 }
 
 HttpResponse error_response(const HttpRequest& head, const ApiError& error) {
-  HttpResponse response = json_response(
-      head.path.starts_with("/v1/messages") ? error.as_anthropic() : error.as_openai(),
-      error.status());
+  HttpResponse response =
+      json_response(is_anthropics(head) ? error.as_anthropic() : error.as_openai(), error.status());
   if (error.status() == 503) response.headers.emplace_back("Retry-After", "1");
+  if (error.status() == 405) response.headers.emplace_back("Allow", allowed_methods(head));
   return response;
 }
 
@@ -102,15 +55,17 @@ HttpResponse page_response() {
           .body = std::string(chat_page())};
 }
 
-std::string reply_id(const HttpRequest& head, const Json& body) {
-  std::string id(head.header("x-request-id"));
-  if (id.empty()) id = Field(body)["request_id"].string().value_or("");
-  constexpr std::size_t kMaxBytes = 256;  // every chunk of a stream repeats it
-  if (id.size() > kMaxBytes) fail("the request's id is longer than {} bytes", kMaxBytes);
-  return id.empty() ? random_id() : id;
+HttpResponse with_headers(HttpResponse response, const HttpHeaders& more) {
+  response.headers.insert(response.headers.end(), more.begin(), more.end());
+  return response;
 }
 
-// The parser reads it as null, so a client's fault in arithmetic would select the default.
+std::string request_id_of(const HttpRequest& head) {
+  const std::string_view given = head.header("x-request-id");
+  return given.empty() ? random_id() : std::string(given);
+}
+
+// Wherever it stands: a reply that repeated it would not be JSON.
 void refuse_nan(std::string_view text, const JsonOutline& outline) {
   constexpr std::size_t kQuotedBytes = 40;
   for (const OddNumber& number : outline.odd_numbers) {
@@ -143,43 +98,163 @@ std::size_t settings_bytes(const Json& body) {
   return bytes;
 }
 
-std::unique_ptr<ReplyWriter> make_writer(Route route, const Reply& reply, const Json& body) {
-  if (route == Route::kCompletions) return make_completion_writer(reply);
-  if (route == Route::kChat) return make_chat_writer(reply);
-  return route == Route::kMessages ? make_messages_writer(reply)
-                                   : make_responses_writer(reply, body);
-}
-
 }  // namespace
 
+// One request that its head alone does not answer, on that request's thread.
+class Api::Call {
+ public:
+  Call(Api& api, const HttpRequest& head, Exchange& exchange)
+      : api_(api),
+        head_(head),
+        exchange_(exchange),
+        claim_(exchange.new_claim()),
+        key_(key_holder(head, api.options_.api_keys).value()),
+        id_(request_id_of(head)) {}
+
+  void answer(std::string text) {
+    const auto [route, name] = find_destination(head_);
+    const auto charge = [&](std::size_t recalled) {
+      claim_.require(body_bytes_ + kBytesPerBodyByte * recalled);
+    };
+    const Recall recall{api_.responses_.shelf_of(key_), charge};
+    if (head_.method == "POST") read_body(std::exchange(text, {}));
+    const ServedModel& model = api_.model_;
+    switch (route) {
+      case Route::kRetrieveResponse:
+        return respond(json_response(retrieve_response(recall, name, parse_query(head_.query))));
+      case Route::kDeleteResponse:
+        return respond(json_response(delete_response(recall, name)));
+      case Route::kInputItems:
+        return respond(json_response(list_input_items(recall, name, parse_query(head_.query))));
+      case Route::kTokenize:
+        return respond(tokenize(model, body_));
+      case Route::kDetokenize:
+        return respond(detokenize(model, body_));
+      case Route::kCountMessageTokens:
+        return respond(count_message_tokens(model, body_));
+      case Route::kCountResponseTokens:
+        return respond(count_response_tokens(model, body_, recall));
+      default:
+        return answer_generation(route, recall);
+    }
+  }
+
+  void respond(HttpResponse response, const std::vector<std::string>& ignored = {}) {
+    exchange_.respond(with_headers(std::move(response), headers(ignored)));
+  }
+
+ private:
+  void respond(const TokenAnswer& answer) { respond(json_response(answer.body), answer.ignored); }
+
+  HttpHeaders headers(const std::vector<std::string>& ignored) {
+    HttpHeaders headers = api_.common_headers(head_, id_);
+    api_.ignored_fields_.report(ignored, headers);
+    return headers;
+  }
+
+  void read_body(std::string_view text) {
+    try {
+      const JsonOutline outline = outline_json(text, "the body", KeyOrder::kKept);
+      refuse_nan(text, outline);
+      body_bytes_ = kBytesPerBodyByte * text.size() + kBytesPerJsonValue * outline.values;
+      claim_.require(body_bytes_);
+      // Only Anthropic's API sends the arguments of calls as JSON, and not inside a string.
+      body_ = (is_anthropics(head_) ? parse_exact_json : parse_json)(text, "the body");
+    } catch (const Overloaded&) {
+      throw;
+    } catch (const Error& error) {
+      throw ApiError::malformed(error.what());
+    }
+    if (!body_.is_object()) throw ApiError::malformed("the body must be a JSON object");
+
+    const Field body(body_);
+    const std::string name = body["model"].string().value_or("");
+    if (!name.empty()) api_.catalog_.require(name);
+    const std::string id = body["request_id"].string().value_or("");
+    if (!id.empty() && head_.header("x-request-id").empty()) id_ = id;
+  }
+
+  void answer_generation(Route route, const Recall& recall) {
+    if (id_.size() > kMaxIdBytes) fail("the request's id is longer than {} bytes", kMaxIdBytes);
+    Reply reply{.model = api_.model_,
+                .server = api_.options_,
+                .max_draft_depth = api_.engine_.max_draft_depth(),
+                .id = id_,
+                .created = std::time(nullptr),
+                .settings_bytes = settings_bytes(body_)};
+    const std::unique_ptr<ReplyWriter> writer = read_generation(route, recall, reply);
+    body_ = nullptr;  // it may be large, and the wait long
+
+    // The key comes first and ends at the colon, so no salt can reach into another key's cache.
+    for (Choice& choice : reply.request.choices) {
+      choice.job.cache_salt = fmt::format("{}:{}", key_, choice.job.cache_salt);
+    }
+    if (api_.options_.always_stream_usage) {
+      reply.request.reply.include_usage = reply.request.reply.continuous_usage = true;
+    }
+    generate(api_.engine_, reply, *writer, claim_, exchange_, headers(reply.request.ignored));
+  }
+
+  // Puts the request into `reply`, and gives its writer.
+  std::unique_ptr<ReplyWriter> read_generation(Route route, const Recall& recall, Reply& reply) {
+    const auto take = [&](Request request) -> const Reply& {
+      reply.request = std::move(request);
+      reply.outputs.resize(reply.request.choices.size());
+      return reply;
+    };
+    const ServedModel& model = api_.model_;
+    const std::stop_token client = exchange_.client();
+    if (route == Route::kCompletions) {
+      return make_completion_writer(take(read_completion_request(model, body_, client)));
+    }
+    if (route == Route::kChat)
+      return make_chat_writer(take(read_chat_request(model, body_, client)));
+    if (route == Route::kMessages) {
+      return make_messages_writer(take(read_messages_request(model, body_, client)), body_);
+    }
+    // A client's id may repeat or be guessed, so it never names a response that is stored.
+    if (Field(body_)["store"].boolean() != false) reply.id = random_id();
+    auto [request, stored_input] = read_responses_request(model, body_, reply.id, recall, client);
+    if (stored_input) reply.settings_bytes += stored_input->size();
+    return make_responses_writer(take(std::move(request)), body_, recall.shelf,
+                                 std::move(stored_input));
+  }
+
+  Api& api_;
+  const HttpRequest& head_;
+  Exchange& exchange_;
+  RequestMemory::Claim claim_;
+  const std::size_t key_;
+  std::string id_;
+  Json body_;
+  std::size_t body_bytes_ = 0;  // claimed for reading it
+};
+
 std::optional<HttpResponse> Api::screen(const HttpRequest& head) {
-  auto response = answer_from_head(head);
+  std::optional<HttpResponse> response;
+  try {
+    response = answer_from_head(head);
+  } catch (const std::exception&) {
+    response = error_response(head, ApiError::current());
+  }
   if (!response) return std::nullopt;
-  return with_cors(head, std::move(*response));
+  return with_headers(std::move(*response), common_headers(head, request_id_of(head)));
 }
 
 std::optional<HttpResponse> Api::answer_from_head(const HttpRequest& head) const {
   if (head.method == "OPTIONS") return HttpResponse{};
-  const Endpoint* endpoint = find_endpoint(head);
-  if ((endpoint == nullptr || endpoint->needs_key) && !key_holder(head, options_.api_keys)) {
+  if (!is_public(head) && !key_holder(head, options_.api_keys)) {
     HttpResponse response = json_response({{"error", "Unauthorized"}}, 401);
     response.headers.emplace_back("WWW-Authenticate", "Bearer");
     return response;
   }
-  if (endpoint == nullptr) {
-    return error_response(head,
-                          {404, "no such route: " + utf8::excerpt(utf8::repaired(head.path))});
-  }
-  if (endpoint->method != head.method) {
-    HttpResponse response =
-        error_response(head, {405, fmt::format("{} takes {}", endpoint->path, endpoint->method)});
-    response.headers.emplace_back("Allow", endpoint->method);
-    return response;
-  }
+  const auto [route, name] = find_destination(head);
   if (is_foreign_form(head, options_.allowed_origins)) {
-    return error_response(head, {403, "a page must send its body as application/json"});
+    throw ApiError(403, "a page must send its body as application/json");
   }
-  switch (endpoint->route) {
+  const ModelDialect dialect =
+      head.header("anthropic-version").empty() ? ModelDialect::kOpenAi : ModelDialect::kAnthropic;
+  switch (route) {
     case Route::kPage:
       return page_response();
     case Route::kHealth:
@@ -190,107 +265,38 @@ std::optional<HttpResponse> Api::answer_from_head(const HttpRequest& head) const
     case Route::kVersion:
       return json_response({{"version", OUTRIDER_VERSION}});
     case Route::kModels:
-      return json_response(list_models());
+      return json_response(catalog_.list(dialect));
+    case Route::kModel:
+      return json_response(catalog_.describe(name, dialect));
+    case Route::kTokenizerInfo:
+      return json_response(tokenizer_info(model_));
     default:
       return std::nullopt;
   }
 }
 
-Json Api::list_models() const {
-  Json models = Json::array();
-  for (const std::string& name : options_.model_names) {
-    models.push_back({{"id", name},
-                      {"object", "model"},
-                      {"created", started_},
-                      {"owned_by", "outrider"},
-                      {"root", options_.model_root},
-                      {"parent", nullptr},
-                      {"max_model_len", model_.limits().max_context},
-                      {"permission", Json::array()}});
-  }
-  return {{"object", "list"}, {"data", std::move(models)}};
-}
-
 void Api::serve(HttpRequest request, Exchange& exchange) {
-  const auto respond = [&](HttpResponse response) {
-    exchange.respond(with_cors(request, std::move(response)));
-  };
+  Call call(*this, request, exchange);
   try {
-    RequestMemory::Claim claim = exchange.new_claim();
-    Json body = read_body(std::exchange(request.body, {}), claim);
-    switch (const Route route = find_endpoint(request)->route) {
-      case Route::kTokenize:
-        return respond(json_response(tokenize(model_, body)));
-      case Route::kDetokenize:
-        return respond(json_response(detokenize(model_, body)));
-      case Route::kCountTokens:
-        return respond(json_response(count_message_tokens(model_, body)));
-      default:
-        return answer_generation(route, request, std::move(body), claim, exchange);
-    }
+    call.answer(std::exchange(request.body, {}));
   } catch (const std::exception&) {
-    respond(error_response(request, ApiError::current()));
+    call.respond(error_response(request, ApiError::current()));
   }
-}
-
-Json Api::read_body(std::string_view text, RequestMemory::Claim& claim) const {
-  Json body;
-  try {
-    const JsonOutline outline = outline_json(text, "the body", KeyOrder::kKept);
-    refuse_nan(text, outline);
-    claim.require(kBytesPerBodyByte * text.size() + kBytesPerJsonValue * outline.values);
-    body = parse_json(text, "the body");
-  } catch (const Overloaded&) {
-    throw;
-  } catch (const Error& error) {
-    throw ApiError::malformed(error.what());
-  }
-  if (!body.is_object()) throw ApiError::malformed("the body must be a JSON object");
-
-  const std::string name = Field(body)["model"].string().value_or("");
-  const std::vector<std::string>& served = options_.model_names;
-  if (!name.empty() && std::find(served.begin(), served.end(), name) == served.end()) {
-    throw ApiError(404,
-                   fmt::format("The model `{}` does not exist. This server has `{}`.",
-                               utf8::excerpt(name), served.front()),
-                   "model");
-  }
-  return body;
-}
-
-Request Api::read_generation(Route route, const Json& body) const {
-  if (route == Route::kCompletions) return read_completion_request(model_, body);
-  if (route == Route::kChat) return read_chat_request(model_, body);
-  if (route == Route::kResponses)
-    return read_chat_request(model_, chat_from_responses(model_, body));
-  Field(body)["max_tokens"].required();
-  return read_chat_request(model_, chat_from_messages(model_, body));
-}
-
-void Api::answer_generation(Route route, const HttpRequest& head, Json body,
-                            RequestMemory::Claim& claim, Exchange& exchange) {
-  Reply reply{.model = model_,
-              .server = options_,
-              .max_draft_depth = engine_.max_draft_depth(),
-              .id = reply_id(head, body),
-              .created = std::time(nullptr),
-              .request = read_generation(route, body),
-              .settings_bytes = settings_bytes(body)};
-  reply.outputs.resize(reply.request.choices.size());
-  const auto writer = make_writer(route, reply, body);
-  body = nullptr;  // it may be large, and the wait long
-  generate(engine_, reply, *writer, claim, exchange, cors_headers(head, options_.allowed_origins));
 }
 
 HttpResponse Api::refusal(const HttpRequest& head, int status, std::string message) {
-  return with_cors(head, error_response(head, {status, message}));
+  return with_headers(error_response(head, {status, message}),
+                      common_headers(head, request_id_of(head)));
 }
 
-HttpResponse Api::with_cors(const HttpRequest& head, HttpResponse response) const {
-  for (auto& header : cors_headers(head, options_.allowed_origins)) {
-    response.headers.push_back(std::move(header));
-  }
-  return response;
+HttpHeaders Api::common_headers(const HttpRequest& head, const std::string& request_id) const {
+  HttpHeaders headers = cors_headers(head, options_.allowed_origins);
+  const bool fits_a_header =
+      request_id.size() <= kMaxIdBytes && std::ranges::all_of(request_id, is_visible_ascii);
+  const std::string id = fits_a_header ? request_id : random_id();
+  headers.emplace_back("X-Request-Id", id);
+  if (is_anthropics(head)) headers.emplace_back("Request-Id", id);
+  return headers;
 }
 
 }  // namespace outrider

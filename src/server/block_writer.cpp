@@ -7,17 +7,15 @@
 
 namespace outrider {
 
-Json BlockWriter::whole() {
+std::string BlockWriter::whole() {
   advance(0, reply_.outputs[0]);
-  return summary();
+  return dump_json(conclude());
 }
 
 std::string BlockWriter::advance(int /*choice*/, const Output& added) {
   std::string events;
   auto call = added.calls.begin();
-  if (call != added.calls.end() && call->id.empty()) {
-    extend(Block::Kind::kCall, call++->arguments, events);
-  }
+  if (call != added.calls.end() && call->id.empty()) add_call_part(*call++, events);
   extend(Block::Kind::kReasoning, added.reasoning, events);
 
   held_space_ += added.text;
@@ -25,15 +23,19 @@ std::string BlockWriter::advance(int /*choice*/, const Output& added) {
       (added.ending && reply_.outputs[0].calls.empty())) {
     extend(Block::Kind::kText, std::exchange(held_space_, {}), events);
   }
-  for (; call != added.calls.end(); ++call) {
-    begin({Block::Kind::kCall, call->id, call->name}, events);
-    extend(Block::Kind::kCall, call->arguments, events);
-  }
+  for (; call != added.calls.end(); ++call) add_call_part(*call, events);
   if (added.ending) {
     if (blocks_.empty()) begin({Block::Kind::kText}, events);
+    if (!is_in(Block::Kind::kCall)) blocks_.back().is_cut = added.ending->finish == Finish::kLength;
     events += end_block();
   }
   return events;
+}
+
+void BlockWriter::add_call_part(const CallPart& part, std::string& events) {
+  if (!part.id.empty()) begin({Block::Kind::kCall, part.id, part.name}, events);
+  extend(Block::Kind::kCall, part.arguments, events);
+  blocks_.back().is_cut = !part.complete;
 }
 
 void BlockWriter::begin(Block block, std::string& events) {

@@ -63,7 +63,7 @@ class Generation {
     while (is_running()) collect(reply_.server.keep_alive_seconds);
     if (unfinished_ > 0) return;
     headers.emplace_back("Content-Type", "application/json");
-    exchange_.respond({.headers = std::move(headers), .body = dump_json(writer_.whole())});
+    exchange_.respond({.headers = std::move(headers), .body = writer_.whole()});
   }
 
   void answer_as_stream(HttpHeaders headers) {

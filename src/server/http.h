@@ -18,6 +18,7 @@ struct HttpRequest {
   std::string path;     // without its query
   HttpHeaders headers;  // names are in lower case
   std::string body;
+  std::string query;  // as it was sent, after the "?"
 
   // Empty if absent.
   std::string_view header(std::string_view name) const {

@@ -1,17 +1,29 @@
 #include "server/logprobs.h"
 
-#include <algorithm>
+#include <fmt/format.h>
 
-#include "base/json.h"
+#include <algorithm>
+#include <iterator>
+#include <set>
+
+#include "parsers/json_text.h"
 #include "text/utf8.h"
 
 namespace outrider {
 namespace {
 
-// JSON has no infinity.
-float floored(float logprob) {
-  constexpr float kFloor = -9999;
-  return logprob > kFloor ? logprob : kFloor;
+// JSON has no infinity. A whole number keeps its point, so that no client reads an integer.
+std::string number_text(float logprob) {
+  constexpr double kFloor = -9999;
+  const std::string text = fmt::to_string(logprob > kFloor ? double{logprob} : kFloor);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
+// Adds an entry to the inside of a list or an object.
+template <class... Args>
+void add_entry(std::string& entries, fmt::format_string<Args...> entry, Args&&... args) {
+  if (!entries.empty()) entries += ',';
+  fmt::format_to(std::back_inserter(entries), entry, std::forward<Args>(args)...);
 }
 
 std::string bytes_of(const Reply& reply, Token token) {
@@ -36,73 +48,88 @@ std::span<const TokenLogprob> alternatives(const Reply& reply, const PositionLog
       .first(std::min<std::size_t>(position.top.size(), *reply.request.reply.logprobs));
 }
 
-Json chat_entry(const Reply& reply, const TokenLogprob& entry) {
+// Without its braces.
+std::string chat_entry(const Reply& reply, const TokenLogprob& entry) {
   const std::string bytes = bytes_of(reply, entry.token);
-  return {{"token", label_of(reply, entry.token)},
-          {"logprob", floored(entry.logprob)},
-          {"bytes", std::vector<std::uint8_t>(bytes.begin(), bytes.end())}};
+  return fmt::format(R"("token":"{}","logprob":{},"bytes":[{}])",
+                     json_escaped(label_of(reply, entry.token)), number_text(entry.logprob),
+                     fmt::join(std::vector<std::uint8_t>(bytes.begin(), bytes.end()), ","));
+}
+
+// By label. Tokens that are parts of characters may share one, and the first keeps it.
+std::string top_by_label(const Reply& reply, const PositionLogprobs& position) {
+  std::string top;
+  std::set<std::string> labels;
+  const auto add = [&](const TokenLogprob& entry) {
+    if (const auto [label, is_new] = labels.insert(label_of(reply, entry.token)); is_new) {
+      add_entry(top, R"("{}":{})", json_escaped(*label), number_text(entry.logprob));
+    }
+  };
+  add(position.chosen);
+  std::ranges::for_each(alternatives(reply, position), add);
+  return "{" + top + "}";
 }
 
 }  // namespace
 
 Json completion_logprobs(const Reply& reply, std::span<const Token> echoed_prompt,
-                         const Output& output, std::size_t& offset) {
-  Json lists{{"text_offset", Json::array()},
-             {"token_logprobs", Json::array()},
-             {"tokens", Json::array()},
-             {"top_logprobs", Json::array()}};
+                         std::span<const PositionLogprobs> prompt_positions,
+                         std::span<const OutputToken> tokens, std::size_t& offset) {
+  std::string offsets;
+  std::string chosen;
+  std::string labels;
+  std::string tops;
   const auto add = [&](Token token, const PositionLogprobs* position) {
     const std::string label = label_of(reply, token);
-    Json top;
-    if (position != nullptr) {
-      top.emplace(label, floored(position->chosen.logprob));
-      for (const TokenLogprob& other : alternatives(reply, *position)) {
-        top.emplace(label_of(reply, other.token), floored(other.logprob));
-      }
-    }
-    lists["text_offset"].push_back(offset);
-    lists["token_logprobs"].push_back(position != nullptr ? top[label] : Json());
-    lists["tokens"].push_back(label);
-    lists["top_logprobs"].push_back(std::move(top));
+    add_entry(offsets, "{}", offset);
+    add_entry(chosen, "{}", position != nullptr ? number_text(position->chosen.logprob) : "null");
+    add_entry(labels, R"("{}")", json_escaped(label));
+    add_entry(tops, "{}", position != nullptr ? top_by_label(reply, *position) : "null");
     offset += count_characters(label);
   };
   if (!echoed_prompt.empty()) {
     add(echoed_prompt.front(), nullptr);
-    for (const PositionLogprobs& position : output.prompt_logprobs) {
-      add(position.chosen.token, &position);
-    }
+    for (const PositionLogprobs& position : prompt_positions) add(position.chosen.token, &position);
   }
-  for (const OutputToken& token : output.tokens) add(token.token, &*token.logprobs);
-  return lists;
+  for (const OutputToken& token : tokens) add(token.token, &*token.logprobs);
+  return {{"text_offset", json_list(offsets)},
+          {"token_logprobs", json_list(chosen)},
+          {"tokens", json_list(labels)},
+          {"top_logprobs", json_list(tops)}};
 }
 
-Json chat_logprobs(const Reply& reply, std::span<const OutputToken> tokens) {
-  Json entries = Json::array();
+std::string chat_logprobs(const Reply& reply, std::span<const OutputToken> tokens) {
+  std::string entries;
   for (const OutputToken& token : tokens) {
-    Json entry = chat_entry(reply, token.logprobs->chosen);
-    Json& top = entry["top_logprobs"] = Json::array();
+    std::string top;
     for (const TokenLogprob& other : alternatives(reply, *token.logprobs)) {
-      top.push_back(chat_entry(reply, other));
+      add_entry(top, "{{{}}}", chat_entry(reply, other));
     }
-    entries.push_back(std::move(entry));
+    add_entry(entries, R"({{{},"top_logprobs":[{}]}})", chat_entry(reply, token.logprobs->chosen),
+              top);
   }
   return entries;
 }
 
 Json prompt_logprobs(const Reply& reply, std::span<const PositionLogprobs> positions) {
-  Json entries = Json::array({nullptr});
+  std::string entries = "null";
   for (const PositionLogprobs& position : positions) {
-    Json& by_id = entries.emplace_back();
+    std::string by_id;
     const auto add = [&](const TokenLogprob& entry) {
-      by_id.emplace(std::to_string(entry.token),
-                    Json{{"logprob", floored(entry.logprob)},
-                         {"rank", entry.rank},
-                         {"decoded_token", label_of(reply, entry.token)}});
+      add_entry(by_id, R"("{}":{{"logprob":{},"rank":{},"decoded_token":"{}"}})", entry.token,
+                number_text(entry.logprob), entry.rank, json_escaped(label_of(reply, entry.token)));
     };
     add(position.chosen);
-    std::for_each(position.top.begin(), position.top.end(), add);
+    for (const TokenLogprob& other : position.top) {
+      if (other.token != position.chosen.token) add(other);
+    }
+    add_entry(entries, "{{{}}}", by_id);
   }
-  return entries;
+  return json_list(entries);
+}
+
+Json json_list(std::string_view entries) {
+  return entries.empty() ? Json::array() : json_literal(fmt::format("[{}]", entries));
 }
 
 }  // namespace outrider

@@ -1,11 +1,13 @@
 #include "server/messages_api.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/json.h"
-#include "server/block_writer.h"
+#include "request/chat.h"
+#include "server/thinking_signature.h"
 #include "server/translation.h"
-#include "text/field.h"
+#include "text/field_ledger.h"
 
 namespace outrider {
 namespace {
@@ -18,222 +20,207 @@ std::string without_billing_header(const std::string& text) {
   return end == std::string::npos ? "" : text.substr(end + 1);
 }
 
-void add_system(Json& messages, const Field& system) {
-  for (const std::string& text : texts_of(system)) {
-    add_instructions(messages, without_billing_header(text));
+void define_tool(const Field& tool, ToolSet& tools) {
+  const Field schema = tool["input_schema"];
+  if (tool["type"].string().value_or("custom") != "custom" && !schema) {
+    return leave_out_builtin_tool(tool);
   }
+  ToolDefinition function = read_function_tool(tool, schema);
+  // A schema's long integers are bounds, which its readers take as numbers.
+  function.parameters = parse_json(spell_json(function.parameters), schema.path());
+  for (const Field& example : tool["input_examples"].items()) {
+    if (!function.description) function.description.emplace();
+    *function.description += "\nExample input: " + dump_json(example.required().whole());
+  }
+  tools.define(std::move(function), tool);
 }
 
-// Tool results become messages of their own, ahead of what the user says with them.
-void add_user(Json& messages, const Field& content) {
-  const std::size_t before = messages.size();
-  Json parts = Json::array();
-  for (const Field& block : content.items()) {
-    if (block["type"].string() == "tool_result") {
-      messages.push_back({{"role", "tool"},
-                          {"tool_call_id", *block["tool_use_id"].required().string()},
-                          {"content", text_content(block["content"])}});
-    } else {
-      parts.push_back(text_part(block));
-    }
+// A client's own search is an ordinary tool. Without one, nothing would load a deferred tool.
+void define_tools(const Field& list, ToolSet& tools) {
+  bool has_hosted_search = false;
+  for (const Field& tool : list.items()) {
+    has_hosted_search |= tool["type"].string().value_or("").starts_with("tool_search_tool");
+    define_tool(tool, tools);
   }
-  if (!parts.empty() || messages.size() == before) {
-    messages.push_back({{"role", "user"}, {"content", std::move(parts)}});
-  }
+  if (has_hosted_search || tools.shown().empty()) tools.load_all();
 }
 
-void add_assistant(Json& messages, const Field& content) {
-  Json message{{"role", "assistant"}, {"content", ""}};
-  for (const Field& block : content.items()) {
-    const auto type = block["type"].string();
-    if (type == "thinking") {
-      append_text(message, "reasoning", *block["thinking"].required().string());
-    } else if (type == "tool_use") {
-      const Field input = block["input"];
-      message["tool_calls"].push_back(
-          function_call(block["id"], block["name"], input ? dump_json(*input.json()) : "{}"));
-    } else if (type != "redacted_thinking") {
-      append_text(message, "content", text_part(block)["text"].get<std::string>());
-    }
-  }
-  messages.push_back(std::move(message));
-}
-
-void translate_messages(Json& chat, const Field& body) {
-  constexpr std::string_view kRoles[] = {"user", "assistant", "system"};
-  Json messages = Json::array();
-  add_system(messages, body["system"]);
-  const std::vector<Field> turns = body["messages"].required().items();
-  if (turns.empty()) body["messages"].expected("at least one message");
-  for (const Field& turn : turns) {
-    const std::string role = *turn["role"].required().one_of(kRoles);
-    const Field content = turn["content"].required();
-    if (role == "system") {
-      add_system(messages, content);
-    } else if (content.is_string()) {
-      messages.push_back({{"role", role}, {"content", *content.string()}});
-    } else {
-      role == "user" ? add_user(messages, content) : add_assistant(messages, content);
-    }
-  }
-  if (turns.back()["role"].string() == "assistant") {
-    chat["continue_final_message"] = true;
-    chat["add_generation_prompt"] = false;
-  }
-  chat["messages"] = std::move(messages);
-}
-
-void translate_tools(Json& chat, const Field& body) {
-  for (const Field& tool : body["tools"].items()) {
-    // A tool of another type runs on Anthropic's side, and has no schema to show the model.
-    if (tool["type"].string().value_or("custom") == "custom" || tool["input_schema"]) {
-      chat["tools"].push_back(function_tool(tool, tool["input_schema"]));
-    }
-  }
+void choose_tools(const Field& body, ToolSet& tools) {
   const Field choice = body["tool_choice"];
+  if (choice["disable_parallel_tool_use"].boolean() == true ||
+      body["parallel_tool_calls"].boolean() == false) {
+    tools.forbid_parallel_calls();
+  }
   if (!choice) return;
   constexpr std::string_view kChoices[] = {"auto", "any", "tool", "none"};
   const std::string type = *choice["type"].required().one_of(kChoices);
-  if (type != "auto") {
-    chat["tool_choice"] = type == "tool" ? named_tool_choice(choice["name"])
-                                         : Json(type == "any" ? "required" : "none");
-  }
-  if (choice["disable_parallel_tool_use"].boolean() == true) chat["parallel_tool_calls"] = false;
+  if (type == "tool") tools.choose(ToolName{*choice["name"].required().string()}, choice);
+  if (type == "any") tools.choose(ToolChoice::kRequired, choice);
+  if (type == "none") tools.choose(ToolChoice::kNone, choice);
 }
 
-void translate_thinking(Json& chat, const ServedModel& model, const Field& body) {
-  const Field thinking = body["thinking"];
-  auto effort = body["output_config"]["effort"].one_of(kReasoningEfforts);
-  if (thinking) {
-    effort = thinking["type"].required().string() == "disabled" ? "none" : effort.value_or("high");
-  }
-  if (effort) set_nearest_effort(chat, model, *effort);
-  const auto budget = thinking["budget_tokens"].integer(0);
-  if (budget && model.output_format().reasoning != ReasoningFormat::kNone) {
-    chat["thinking_token_budget"] = *budget;
-  }
-}
-
-// The arguments of a call that was cut off are not JSON.
-Json input_of(const std::string& arguments) {
-  try {
-    Json input = parse_json(arguments, "arguments");
-    return input.is_object() ? input : Json::object();
-  } catch (const Error&) {
-    return Json::object();
-  }
-}
-
-Json block_json(const Block& block) {
-  if (block.kind == Block::Kind::kText) return {{"type", "text"}, {"text", block.text}};
-  if (block.kind == Block::Kind::kReasoning) {
-    return {{"type", "thinking"}, {"thinking", block.text}, {"signature", ""}};
-  }
-  return {{"type", "tool_use"},
-          {"id", block.call_id},
-          {"name", block.name},
-          {"input", input_of(block.text)}};
-}
-
-class MessagesWriter final : public BlockWriter {
+// Adds the turns of `messages` to a chat, and loads and removes tools as they say.
+class TurnReader {
  public:
-  explicit MessagesWriter(const Reply& reply) : BlockWriter(reply) {}
+  explicit TurnReader(Chat& chat) : chat_(chat), messages_(chat.messages) {}
 
-  std::string open() override {
-    return named_event({{"type", "message_start"}, {"message", message()}});
+  void add_system(const Field& content, bool shows_text = true) {
+    if (!content.is_list()) {
+      const std::string text = text_content(content);
+      return add_instructions(messages_, shows_text ? without_billing_header(text) : "");
+    }
+    for (const Field& block : content.items()) {
+      const auto type = block["type"].string();
+      if (type == "tool_addition" || type == "tool_removal") {
+        change_tool(block["tool"], type == "tool_addition");
+      } else if (const std::string text = text_part(block)["text"]; shows_text) {
+        add_instructions(messages_, without_billing_header(text));
+      }
+    }
   }
 
-  std::string close() override {
-    Json last{{"type", "message_delta"}, {"delta", stop()}, {"usage", usage()}};
-    reply_.add_metrics(last);
-    return named_event(last) + named_event({{"type", "message_stop"}});
+  void add_turn(const Field& turn, bool precedes_user) {
+    constexpr std::string_view kRoles[] = {"user", "assistant", "system"};
+    const std::string role = *turn["role"].required().one_of(kRoles);
+    if (role == "system") {
+      constexpr std::string_view kEnds[] = {"never", "next_user_message"};
+      const bool expires = turn["clear_at"].one_of(kEnds) == "next_user_message";
+      const Field effort = turn["output_config"]["effort"];
+      if (effort) chat_.effort = effort.one_of(kReasoningEfforts);
+      const Field content = turn["content"];
+      return add_system(effort ? content : content.required(), !(expires && precedes_user));
+    }
+    const Field content = turn["content"].required();
+    if (content.is_string()) {
+      messages_.push_back({{"role", role}, {"content", *content.string()}});
+    } else {
+      role == "user" ? add_user(content) : add_assistant(content);
+    }
   }
-
-  std::string interrupt(const ApiError& error) override {
-    return named_event(error.as_anthropic());
-  }
-  std::string keep_alive() const override { return named_event({{"type", "ping"}}); }
 
  private:
-  std::string begin_block() override {
-    return block_event("content_block_start", {{"content_block", block_json(blocks().back())}});
+  void change_tool(const Field& change, bool is_added) {
+    constexpr std::string_view kTypes[] = {"tool_reference", "tool_definition"};
+    const bool defines = change["type"].required().one_of(kTypes) == "tool_definition";
+    const Field tool = defines ? change["definition"].required() : change;
+    if (defines) define_tool(tool, chat_.tools);
+    chat_.tools.set_loaded(*tool["name"].required().string(), is_added);
   }
 
-  std::string extend_block(const std::string& text) override {
-    const Block::Kind kind = blocks().back().kind;
-    const Json delta = kind == Block::Kind::kText ? Json{{"type", "text_delta"}, {"text", text}}
-                       : kind == Block::Kind::kReasoning
-                           ? Json{{"type", "thinking_delta"}, {"thinking", text}}
-                           : Json{{"type", "input_json_delta"}, {"partial_json", text}};
-    return block_event("content_block_delta", {{"delta", delta}});
+  Json result_content(const Field& content) {
+    if (!content.is_list()) return text_content(content);
+    Json parts = Json::array();
+    std::vector<std::string> found;
+    for (const Field& block : content.items()) {
+      if (block["type"].string() == "tool_reference") {
+        chat_.tools.set_loaded(found.emplace_back(*block["tool_name"].required().string()), true);
+      } else {
+        parts.push_back(text_part(block));
+      }
+    }
+    if (!found.empty()) parts.push_back({{"type", "text"}, {"text", found_tools_text(found)}});
+    return parts;
   }
 
-  std::string end_block() override { return block_event("content_block_stop", Json::object()); }
-
-  Json summary() const override {
-    Json body = message();
-    body.update(stop());
-    reply_.add_metrics(body);
-    return body;
+  // Templates have no place for `is_error`, so the text says it.
+  void add_result(const Field& block, Json content) {
+    if (block["is_error"].boolean() == true) {
+      if (content.empty()) content = "";
+      Json& first = content.is_string() ? content : content[0]["text"];
+      first.get_ref<std::string&>().insert(0, "Error: ");
+    }
+    add_tool_result(messages_, *block["tool_use_id"].required().string(), std::move(content));
   }
 
-  std::string block_event(const char* type, const Json& members) const {
-    Json event{{"type", type}, {"index", blocks().size() - 1}};
-    event.update(members);
-    return named_event(event);
+  // Tool results become messages of their own, ahead of what the user says with them.
+  void add_user(const Field& content) {
+    const std::size_t before = messages_.size();
+    Json parts = Json::array();
+    for (const Field& block : content.items()) {
+      if (block["type"].string() == "tool_result") {
+        add_result(block, result_content(block["content"]));
+      } else {
+        parts.push_back(text_part(block));
+      }
+    }
+    if (!parts.empty() || messages_.size() == before) {
+      messages_.push_back({{"role", "user"}, {"content", std::move(parts)}});
+    }
   }
 
-  Json message() const {
-    Json content = Json::array();
-    for (const Block& block : blocks()) content.push_back(block_json(block));
-    return {{"id", "msg_" + reply_.id},      {"type", "message"},
-            {"role", "assistant"},           {"model", reply_.model_name()},
-            {"content", std::move(content)}, {"stop_reason", nullptr},
-            {"stop_sequence", nullptr},      {"usage", usage()}};
+  // A turn that Anthropic's service wrote may hold the calls and results of its hosted tools.
+  void add_assistant(const Field& content) {
+    messages_.push_back({{"role", "assistant"}, {"content", ""}});
+    for (const Field& block : content.items()) {
+      const std::string type = block["type"].string().value_or("");
+      if (type == "thinking") {
+        const std::string shown = *block["thinking"].required().string();
+        const std::string carried = thinking_in(block["signature"].string().value_or(""));
+        append_text(assistant_turn(messages_), "reasoning", shown.empty() ? carried : shown);
+      } else if (type == "redacted_thinking") {
+        block.pass_over("messages.content.redacted_thinking");
+      } else if (type.ends_with("tool_use")) {
+        const Field input = block["input"];
+        assistant_turn(messages_)["tool_calls"].push_back(
+            function_call(*block["id"].required().string(), *block["name"].required().string(),
+                          input ? dump_json(input.whole()) : "{}"));
+      } else if (type.ends_with("_tool_result")) {
+        add_result(block, dump_json(block["content"].required().whole()));
+      } else {
+        append_text(assistant_turn(messages_), "content",
+                    text_part(block)["text"].get<std::string>());
+      }
+    }
   }
 
-  Json stop() const {
-    const auto* sequence = std::get_if<std::string>(&ending().stop_reason);
-    const char* reason = ending().finish == Finish::kLength ? "max_tokens"
-                         : sequence != nullptr              ? "stop_sequence"
-                         : reply_.outputs[0].calls.empty()  ? "end_turn"
-                                                            : "tool_use";
-    return {{"stop_reason", reason},
-            {"stop_sequence", sequence != nullptr ? Json(*sequence) : Json()}};
-  }
-
-  // Here the cached tokens are not among the input tokens: clients add the two.
-  Json usage() const {
-    const Usage counts = reply_.usage();
-    const int cached = reply_.server.report_cached_tokens ? counts.cached_tokens : 0;
-    return {{"input_tokens", counts.prompt_tokens - cached},
-            {"cache_creation_input_tokens", 0},
-            {"cache_read_input_tokens", cached},
-            {"output_tokens", counts.output_tokens}};
-  }
+  Chat& chat_;
+  Json& messages_;
 };
 
-}  // namespace
+void apply_context_edits(const Field& edits, Json& messages) {
+  for (const Field& edit : edits.items(/*most=*/8)) {
+    if (!edit["type"].required().string()->starts_with("clear_thinking")) {
+      edit["type"].expected("an edit that clears thinking; shorten the history in the client");
+    }
+    const Field keep = edit["keep"];
+    const Field amount = keep.is_object() ? keep["type"] : keep;
+    if (amount.string() != "all") forget_reasoning(messages, keep["value"].integer(0).value_or(1));
+  }
+}
 
-Json chat_from_messages(const ServedModel& model, const Json& json) {
-  const Field body(json);
-  Json chat = chat_with_common_fields(body);
-  translate_messages(chat, body);
-  translate_tools(chat, body);
-  translate_thinking(chat, model, body);
-  if (const auto length = body["max_tokens"].integer(1)) chat["max_tokens"] = *length;
-  for (const Field& stop : body["stop_sequences"].items()) {
-    if (!chat["stop"].is_array()) chat["stop"] = Json::array();
-    chat["stop"].push_back(*stop.required().string());
+Chat read_chat(const Field& body) {
+  Chat chat{.source = body["messages"].required()};
+  const std::vector<Field> turns = chat.source.items();
+  if (turns.empty()) chat.source.expected("at least one message");
+  define_tools(body["tools"], chat.tools);
+
+  const auto is_users = [](const Field& turn) { return turn["role"].string() == "user"; };
+  const auto last_user = std::find_if(turns.rbegin(), turns.rend(), is_users).base();
+  TurnReader reader(chat);
+  reader.add_system(body["system"]);
+  for (auto turn = turns.begin(); turn != turns.end(); ++turn) {
+    reader.add_turn(*turn, turn < last_user);
   }
-  for (const Field& format : {body["output_format"], body["output_config"]["format"]}) {
-    if (format) chat["response_format"] = schema_format(format["schema"]);
-  }
+  chat.continues = turns.back()["role"].string() == "assistant";
+  apply_context_edits(body["context_management"]["edits"], chat.messages);
+  choose_tools(body, chat.tools);
+  body["thinking"]["display"].string();  // the writer's
   return chat;
 }
 
-std::unique_ptr<ReplyWriter> make_messages_writer(const Reply& reply) {
-  return std::make_unique<MessagesWriter>(reply);
+}  // namespace
+
+Request read_messages_request(const ServedModel& model, const Json& json,
+                              const std::stop_token& cancelled) {
+  const FieldLedger ledger(json);
+  const Field& body = ledger.body();
+  body["max_tokens"].required();
+  return read_translated_request(model, body, read_chat(body), std::nullopt, cancelled);
+}
+
+CountedPrompt read_messages_prompt(const ServedModel& model, const Json& json) {
+  const FieldLedger ledger(json);
+  return read_chat_prompt(model, ledger.body(), read_chat(ledger.body()));
 }
 
 }  // namespace outrider

@@ -1,17 +1,18 @@
 #pragma once
 
-#include <memory>
+#include <stop_token>
 
 #include "base/json_fwd.h"
+#include "request/request.h"
 #include "request/served_model.h"
-#include "server/reply.h"
 
-// Anthropic's Messages API, as a translation onto chat.
+// Reads requests of Anthropic's Messages API. Each throws an Error that names the field at fault.
+// A body may come from parse_exact_json, so that the integers of earlier calls keep their digits.
 namespace outrider {
 
-// Throws an Error that names the field at fault.
-Json chat_from_messages(const ServedModel& model, const Json& json);
+Request read_messages_request(const ServedModel& model, const Json& json,
+                              const std::stop_token& cancelled);
 
-std::unique_ptr<ReplyWriter> make_messages_writer(const Reply& reply);
+CountedPrompt read_messages_prompt(const ServedModel& model, const Json& json);
 
 }  // namespace outrider

@@ -60,7 +60,7 @@ class OpenAiWriter : public ReplyWriter {
     Json choice{{"index", index},
                 {key, std::move(body)},
                 {"logprobs", std::move(logprobs)},
-                {"finish_reason", ending ? Json(name_of(ending->finish)) : Json()},
+                {"finish_reason", ending ? Json(finish_reason_of(*ending)) : Json()},
                 {"stop_reason", ending ? stop_reason_of(*ending) : Json()}};
     if (options_.token_ids) {
       Json& ids = choice["token_ids"] = Json::array();
@@ -87,6 +87,11 @@ class OpenAiWriter : public ReplyWriter {
   const ReplyOptions& options_;
 
  private:
+  std::string_view finish_reason_of(const Ending& ending) const {
+    const bool is_legacy = options_.legacy_call && ending.finish == Finish::kToolCalls;
+    return is_legacy ? "function_call" : name_of(ending.finish);
+  }
+
   Json envelope(Json choices) const {
     return {{"id", id_},
             {"object", object_},
@@ -119,12 +124,12 @@ class CompletionWriter final : public OpenAiWriter {
   explicit CompletionWriter(const Reply& reply)
       : OpenAiWriter(reply, "cmpl-", "text_completion", false), written_(reply.outputs.size()) {}
 
-  Json whole() override {
+  std::string whole() override {
     Json choices = Json::array();
     for (int index = 0; index < reply_.outputs.size(); ++index) {
       choices.push_back(write_choice(index, reply_.outputs[index]));
     }
-    return whole_of(std::move(choices));
+    return dump_json(whole_of(std::move(choices)));
   }
 
   std::string open() override { return ""; }
@@ -142,16 +147,17 @@ class CompletionWriter final : public OpenAiWriter {
   Json write_choice(int index, const Output& output) {
     const bool first = !std::exchange(written_[index].any, true);
     const std::vector<Token>& prompt = reply_.prompt_of(index);
+    const auto& scores = reply_.outputs[reply_.request.scorer_of(index)].prompt_logprobs;
     Json logprobs;
     if (options_.logprobs) {
       logprobs =
           completion_logprobs(reply_, first && options_.echo ? prompt : std::span<const Token>(),
-                              output, written_[index].characters);
+                              scores, output.tokens, written_[index].characters);
     }
     Json choice = choice_of(index, "text", output.text, std::move(logprobs), output);
     if (first && options_.token_ids) choice["prompt_token_ids"] = prompt;
     if (options_.prompt_logprobs) {
-      choice["prompt_logprobs"] = prompt_logprobs(reply_, output.prompt_logprobs);
+      choice["prompt_logprobs"] = prompt_logprobs(reply_, scores);
     }
     return choice;
   }
@@ -166,7 +172,7 @@ class ChatWriter final : public OpenAiWriter {
                      reply.request.reply.stream ? "chat.completion.chunk" : "chat.completion",
                      reply.model.output_format().reasoning != ReasoningFormat::kNone) {}
 
-  Json whole() override {
+  std::string whole() override {
     Json choices = Json::array();
     for (int index = 0; index < reply_.outputs.size(); ++index) {
       const Output& output = reply_.outputs[index];
@@ -175,7 +181,7 @@ class ChatWriter final : public OpenAiWriter {
       Json message{{"role", "assistant"},
                    {"content", was_parsed ? text_or_null(output.text) : Json(output.text)},
                    {"reasoning", text_or_null(output.reasoning)}};
-      add_calls(message, output.calls);
+      add_calls(message, output.calls, output);
       choices.push_back(
           choice_of(index, "message", std::move(message), logprobs_of(output), output));
     }
@@ -184,7 +190,7 @@ class ChatWriter final : public OpenAiWriter {
     if (options_.prompt_logprobs) {
       body["prompt_logprobs"] = prompt_logprobs(reply_, reply_.outputs[0].prompt_logprobs);
     }
-    return body;
+    return dump_json(body);
   }
 
   std::string open() override {
@@ -202,7 +208,7 @@ class ChatWriter final : public OpenAiWriter {
     Json delta = Json::object();
     if (!added.reasoning.empty()) delta["reasoning"] = added.reasoning;
     if (!added.text.empty()) delta["content"] = added.text;
-    add_calls(delta, added.calls);
+    add_calls(delta, added.calls, reply_.outputs[choice]);
     const bool shows_tokens = options_.logprobs || options_.token_ids || options_.token_origins;
     if (delta.empty() && !added.ending && !shows_tokens) return "";
     return data_event(
@@ -212,20 +218,41 @@ class ChatWriter final : public OpenAiWriter {
  private:
   Json logprobs_of(const Output& output) const {
     if (!options_.logprobs) return nullptr;
-    return {{"content", chat_logprobs(reply_, output.tokens)}};
+    return {{"content", json_list(chat_logprobs(reply_, output.tokens))}};
   }
 
-  void add_calls(Json& message, const std::vector<CallPart>& parts) const {
+  // `whole` is the choice's output so far, with `parts` in it.
+  void add_calls(Json& message, const std::vector<CallPart>& parts, const Output& whole) const {
     for (const CallPart& part : parts) {
-      Json& call = message["tool_calls"].emplace_back();
-      if (options_.stream) call["index"] = part.index;
-      if (!part.id.empty()) {
-        call["id"] = part.id;
-        call["type"] = "function";
-        call["function"]["name"] = part.name;
+      const CallPart& so_far = whole.calls[part.index];
+      if (tool_called(reply_.request.tool_names, so_far.name).kind == ToolKind::kCustom) {
+        if (part.complete) message["tool_calls"].push_back(custom_call(so_far));
+      } else if (!part.id.empty() || !part.arguments.empty()) {
+        add_function_part(message, part);
       }
-      call["function"]["arguments"] = part.arguments;
     }
+  }
+
+  void add_function_part(Json& message, const CallPart& part) const {
+    Json function;
+    if (!part.id.empty()) function["name"] = part.name;
+    function["arguments"] = part.arguments;
+    if (options_.legacy_call) {
+      message["function_call"] = std::move(function);
+      return;
+    }
+    Json& call = message["tool_calls"].emplace_back();
+    if (options_.stream) call["index"] = part.index;
+    if (!part.id.empty()) call.update({{"id", part.id}, {"type", "function"}});
+    call["function"] = std::move(function);
+  }
+
+  // Free text cannot show that it was cut off, so only a complete call is given. The only `type`
+  // that the SDK's chunks allow is "function".
+  Json custom_call(const CallPart& call) const {
+    return {options_.stream ? Json{"index", call.index} : Json{"type", "custom"},
+            {"id", call.id},
+            {"custom", {{"name", call.name}, {"input", custom_input(call.arguments)}}}};
   }
 };
 

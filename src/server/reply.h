@@ -48,7 +48,7 @@ class ReplyWriter {
  public:
   virtual ~ReplyWriter() = default;
 
-  virtual Json whole() = 0;
+  virtual std::string whole() = 0;  // JSON text
 
   virtual std::string open() = 0;
   virtual std::string advance(int choice, const Output& added) = 0;  // already in the reply

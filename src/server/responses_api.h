@@ -1,18 +1,28 @@
 #pragma once
 
-#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
 
 #include "base/json_fwd.h"
+#include "request/request.h"
 #include "request/served_model.h"
-#include "server/reply.h"
+#include "server/response_input.h"
 
-// OpenAI's Responses API, as a translation onto chat. Nothing is stored between requests.
+// Reads requests of OpenAI's Responses API. Each throws an error that names the field at fault.
 namespace outrider {
 
-// Throws an Error that names the field at fault.
-Json chat_from_responses(const ServedModel& model, const Json& json);
+struct ResponsesRequest {
+  Request request;
+  std::optional<std::string> stored_input;  // for StoredResponse::input, unless `store` is false
+};
 
-// A response repeats some settings of `body`, its request.
-std::unique_ptr<ReplyWriter> make_responses_writer(const Reply& reply, const Json& body);
+ResponsesRequest read_responses_request(const ServedModel& model, const Json& json,
+                                        std::string_view reply_id, const Recall& recall,
+                                        const std::stop_token& cancelled);
+
+CountedPrompt read_responses_prompt(const ServedModel& model, const Json& json,
+                                    const Recall& recall);
 
 }  // namespace outrider

@@ -1,87 +1,21 @@
 #include "server/translation.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <utility>
 
 #include "base/json.h"
-#include "request/request.h"
+#include "text/utf8.h"
 
 namespace outrider {
-
-Json chat_with_common_fields(const Field& body) {
-  constexpr const char* kCommon[] = {"stream",
-                                     "temperature",
-                                     "top_p",
-                                     "top_k",
-                                     "min_p",
-                                     "seed",
-                                     "presence_penalty",
-                                     "frequency_penalty",
-                                     "repetition_penalty",
-                                     "logit_bias",
-                                     "allowed_token_ids",
-                                     "bad_words",
-                                     "stop",
-                                     "stop_token_ids",
-                                     "ignore_eos",
-                                     "min_tokens",
-                                     "include_stop_str_in_output",
-                                     "skip_special_tokens",
-                                     "structured_outputs",
-                                     "thinking_token_budget",
-                                     "chat_template",
-                                     "chat_template_kwargs",
-                                     "cache_salt",
-                                     "priority",
-                                     "parallel_tool_calls",
-                                     "num_speculative_tokens"};
-  Json chat = Json::object();
-  for (const char* key : kCommon) {
-    if (const Field field = body[key]) chat[key] = *field.json();
-  }
-  return chat;
-}
-
-void set_nearest_effort(Json& chat, const ServedModel& model, std::string_view wanted) {
-  const ChatEncoder& encoder = model.chat_encoder_for("messages");
-  const std::span efforts(kReasoningEfforts);
-  const auto rank = std::find(efforts.begin(), efforts.end(), wanted) - efforts.begin();
-  for (int distance = 0; distance < std::ssize(efforts); ++distance) {
-    for (const auto other : {rank + distance, rank - distance}) {
-      if (other >= 0 && other < std::ssize(efforts) &&
-          encoder.accepts_reasoning_effort(efforts[other])) {
-        chat["reasoning_effort"] = efforts[other];
-        return;
-      }
-    }
-  }
-}
-
-Json function_tool(const Field& tool, const Field& parameters) {
-  Json function{{"name", *tool["name"].required().string()}};
-  if (const auto description = tool["description"].string()) function["description"] = *description;
-  if (parameters && !parameters.is_object()) parameters.expected("a JSON schema");
-  if (parameters) function["parameters"] = *parameters.json();
-  if (const auto strict = tool["strict"].boolean()) function["strict"] = *strict;
-  return {{"type", "function"}, {"function", std::move(function)}};
-}
-
-Json named_tool_choice(const Field& name) {
-  return {{"type", "function"}, {"function", {{"name", *name.required().string()}}}};
-}
-
-Json function_call(const Field& id, const Field& name, std::string arguments) {
-  return {{"id", *id.required().string()},
-          {"type", "function"},
-          {"function", {{"name", *name.required().string()}, {"arguments", std::move(arguments)}}}};
-}
-
-Json schema_format(const Field& schema) {
-  return {{"type", "json_schema"}, {"json_schema", {{"schema", *schema.required().json()}}}};
-}
 
 Json text_part(const Field& part) {
   constexpr std::string_view kTextTypes[] = {"text", "input_text", "output_text"};
   const Field type = part["type"].required();
+  if (type.string() == "refusal") {
+    return {{"type", "text"}, {"text", *part["refusal"].required().string()}};
+  }
   if (std::find(std::begin(kTextTypes), std::end(kTextTypes), *type.string()) ==
       std::end(kTextTypes)) {
     type.expected("a text part, since this server reads text only");
@@ -114,10 +48,37 @@ void add_instructions(Json& messages, const std::string& text) {
   }
 }
 
+void add_tool_result(Json& messages, const std::string& call_id, Json content) {
+  messages.push_back(
+      {{"role", "tool"}, {"tool_call_id", call_id}, {"content", std::move(content)}});
+}
+
+Json& assistant_turn(Json& messages) {
+  if (messages.empty() || messages.back()["role"] != "assistant") {
+    messages.push_back({{"role", "assistant"}, {"content", ""}});
+  }
+  return messages.back();
+}
+
 void append_text(Json& message, const char* key, std::string_view text) {
   Json& member = message[key];
   if (!member.is_string()) member = "";
   member.get_ref<std::string&>() += text;
+}
+
+std::string found_tools_text(const std::vector<std::string>& names) {
+  if (names.empty()) return "No tool was found.";
+  return fmt::format("These tools can now be called: {}.", fmt::join(names, ", "));
+}
+
+void leave_out_builtin_tool(const Field& tool) {
+  constexpr std::string_view kRunByClients[] = {"apply_patch", "bash",   "browser", "computer",
+                                                "local_shell", "memory", "shell",   "text_editor"};
+  const std::string type = *tool["type"].string();
+  if (std::ranges::any_of(kRunByClients, [&](auto start) { return type.starts_with(start); })) {
+    tool["type"].expected("a tool with a schema of its own; the model does not know built-in ones");
+  }
+  tool.pass_over("tools." + utf8::excerpt(type));
 }
 
 }  // namespace outrider

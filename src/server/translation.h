@@ -5,24 +5,10 @@
 #include <vector>
 
 #include "base/json_fwd.h"
-#include "request/served_model.h"
 #include "text/field.h"
 
-// What the translations of other protocols onto a chat request share.
+// What the translations of other protocols onto chat's messages share.
 namespace outrider {
-
-// A chat body with those fields of `body` that mean the same in every protocol.
-Json chat_with_common_fields(const Field& body);
-
-// Gives `chat` the effort nearest to `wanted` that the model's template accepts.
-void set_nearest_effort(Json& chat, const ServedModel& model, std::string_view wanted);
-
-// Chat's form of a tool whose `name`, `description` and `strict` are in `tool`.
-Json function_tool(const Field& tool, const Field& parameters);
-
-Json named_tool_choice(const Field& name);
-Json function_call(const Field& id, const Field& name, std::string arguments);
-Json schema_format(const Field& schema);
 
 // A text part of a chat message. A part of any other type is refused.
 Json text_part(const Field& part);
@@ -37,7 +23,21 @@ std::vector<std::string> texts_of(const Field& content);
 // merged. A later one becomes the user's, which also leaves the cached prefix as it was.
 void add_instructions(Json& messages, const std::string& text);
 
+void add_tool_result(Json& messages, const std::string& call_id, Json content);
+
+// The last message, which is begun if it is not the assistant's: reasoning, text and calls come
+// apart in the other protocols, and are one message in a chat.
+Json& assistant_turn(Json& messages);
+
 // Adds to a string member of `message` that may not be there yet.
 void append_text(Json& message, const char* key, std::string_view text);
+
+// What the model is told of the tools that a search has found.
+std::string found_tools_text(const std::vector<std::string>& names);
+
+// For a tool that only its maker's service can run. Agents offer these unasked, so the request goes
+// on without it, and the client is told. One that the client runs by a schema of its maker's, which
+// the request does not hold, is refused.
+void leave_out_builtin_tool(const Field& tool);
 
 }  // namespace outrider

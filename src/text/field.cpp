@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/json.h"
+#include "text/field_ledger.h"
 #include "text/utf8.h"
 
 namespace outrider {
@@ -13,12 +14,13 @@ namespace {
 std::string describe(const Json* value) {
   if (value == nullptr) return "nothing";
   if (value->is_array()) return fmt::format("a list of {}", value->size());
-  return value->is_object() ? "an object" : utf8::excerpt(dump_json(*value));
+  return value->is_object() ? "an object" : utf8::excerpt(spell_json(*value));
 }
 
 // 16.0 is an integer too: some clients have no other kind of number.
 bool is_whole(const Json& value) {
-  return value.is_number() && std::floor(value.get<double>()) == value.get<double>();
+  const auto number = number_of(value);
+  return number && std::floor(*number) == *number;
 }
 
 }  // namespace
@@ -34,25 +36,47 @@ bool Field::is_string() const { return value_ != nullptr && value_->is_string();
 bool Field::is_list() const { return value_ != nullptr && value_->is_array(); }
 bool Field::is_object() const { return value_ != nullptr && value_->is_object(); }
 
+void Field::open() const {
+  if (ledger_ != nullptr) ledger_->note(value_, FieldLedger::Use::kOpened);
+}
+
+Field Field::child(const Json* value, std::string path) const {
+  Field field(value, std::move(path));
+  field.ledger_ = ledger_;
+  return field;
+}
+
 Field Field::item(std::size_t index) const {
-  return {&(*value_)[index], fmt::format("{}[{}]", path_, index)};
+  return child(&(*value_)[index], fmt::format("{}[{}]", path_, index));
 }
 
 Field Field::member(std::string_view key, const Json* value) const {
-  return {value, fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", utf8::excerpt(key))};
+  if (ledger_ != nullptr && value != nullptr) ledger_->note(value, FieldLedger::Use::kRead);
+  return child(value, fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", utf8::excerpt(key)));
 }
 
 Field Field::operator[](std::string_view key) const {
   if (value_ == nullptr) return member(key, nullptr);
   if (!is_object()) expected("an object");
+  open();
   const auto found = value_->find(key);
-  return member(key, found == value_->end() ? nullptr : &*found);
+  Field field = member(key, found == value_->end() ? nullptr : &*found);
+  if (ledger_ != nullptr && path_.find('[') == std::string::npos) {
+    ledger_->asked_.insert(field.path_);
+  }
+  return field;
+}
+
+Field Field::object_at(std::string_view key) const {
+  const bool holds_one = is_object() && value_->contains(key) && value_->find(key)->is_object();
+  return holds_one ? (*this)[key] : member(key, nullptr);
 }
 
 std::vector<Field> Field::items(std::size_t most) const {
   if (value_ == nullptr) return {};
   if (!is_list()) expected("a list");
   if (value_->size() > most) expected(fmt::format("at most {} entries", most));
+  open();
   std::vector<Field> items;
   for (std::size_t i = 0; i < value_->size(); ++i) items.push_back(item(i));
   return items;
@@ -73,6 +97,21 @@ const Field& Field::required() const {
   return *this;
 }
 
+const Json& Field::whole() const {
+  if (ledger_ != nullptr) ledger_->note(value_, FieldLedger::Use::kWhole);
+  return *value_;
+}
+
+void Field::hand_on(std::initializer_list<std::string_view> keys) const {
+  for (const std::string_view key : keys) (*this)[key];
+}
+
+void Field::pass_over(std::string name) const {
+  if (ledger_ == nullptr) return;
+  ledger_->note(value_, FieldLedger::Use::kWhole);
+  ledger_->passed_over_.insert(std::move(name));
+}
+
 std::optional<bool> Field::boolean() const {
   if (value_ == nullptr) return std::nullopt;
   if (!value_->is_boolean()) expected("true or false");
@@ -82,7 +121,7 @@ std::optional<bool> Field::boolean() const {
 std::optional<int> Field::integer(int least, int most) const {
   if (value_ == nullptr) return std::nullopt;
   if (!is_whole(*value_)) expected("an integer");
-  const int value = static_cast<int>(std::clamp<double>(value_->get<double>(), INT_MIN, INT_MAX));
+  const int value = static_cast<int>(std::clamp<double>(*number_of(*value_), INT_MIN, INT_MAX));
   if (value >= least && value <= most) return value;
   expected(most == INT_MAX ? fmt::format("an integer of at least {}", least)
                            : fmt::format("an integer from {} to {}", least, most));
@@ -90,16 +129,17 @@ std::optional<int> Field::integer(int least, int most) const {
 
 std::optional<std::int64_t> Field::wide_integer() const {
   if (value_ == nullptr) return std::nullopt;
-  const bool fits = value_->is_number_integer() ||
-                    (is_whole(*value_) && std::abs(value_->get<double>()) < 0x1p63);
+  const bool fits =
+      value_->is_number_integer() || (is_whole(*value_) && std::abs(*number_of(*value_)) < 0x1p63);
   if (!fits) expected("a 64-bit integer");
   return value_->get<std::int64_t>();
 }
 
 std::optional<float> Field::number(float least, float most) const {
   if (value_ == nullptr) return std::nullopt;
-  if (!value_->is_number()) expected("a number");
-  const auto value = static_cast<float>(std::clamp<double>(*value_, -FLT_MAX, FLT_MAX));
+  const auto exact = number_of(*value_);
+  if (!exact) expected("a number");
+  const auto value = static_cast<float>(std::clamp<double>(*exact, -FLT_MAX, FLT_MAX));
   if (value < least || value > most) expected(fmt::format("a number from {} to {}", least, most));
   return value;
 }
@@ -137,7 +177,7 @@ std::vector<Token> Field::tokens(int vocabulary_size) const {
   std::vector<Token> tokens;
   tokens.reserve(value_->size());
   for (const Json& id : *value_) {
-    if (!is_whole(id) || id.get<double>() < 0 || id.get<double>() >= vocabulary_size) {
+    if (!is_whole(id) || number_of(id) < 0 || number_of(id) >= vocabulary_size) {
       item(tokens.size())
           .expected(fmt::format("a token id in the vocabulary, 0 to {}", vocabulary_size - 1));
     }

@@ -2,6 +2,7 @@
 
 #include <climits>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,6 +15,8 @@
 #include "base/token.h"
 
 namespace outrider {
+
+class FieldLedger;
 
 // One field of a request is at fault.
 class FieldError : public Error {
@@ -28,6 +31,7 @@ class FieldError : public Error {
 
 // A place in a JSON body, which may be absent; null counts as absent. Each reader gives nothing
 // for an absent field, and throws a FieldError for a value of another type or out of range.
+// Fields that descend from a FieldLedger's body tell it what they look at.
 class Field {
  public:
   // The whole of `body`, which must be an object and outlive every Field taken from it.
@@ -43,9 +47,19 @@ class Field {
   bool is_object() const;
 
   Field operator[](std::string_view key) const;
+  // Absent and unread unless the member is an object: a data set's column may have its name.
+  Field object_at(std::string_view key) const;
   std::vector<Field> items(std::size_t most = SIZE_MAX) const;
   std::vector<std::pair<std::string_view, Field>> members() const;
   const Field& required() const;
+
+  // The value, which is present, with all that it holds counted as read.
+  const Json& whole() const;
+  // Counts these members as read: the caller gives the object to a reader that has no ledger.
+  void hand_on(std::initializer_list<std::string_view> keys) const;
+  // Says that the field has no effect. The user is told so, under `name`.
+  void pass_over(std::string name) const;
+  FieldLedger* ledger() const { return ledger_; }
 
   std::optional<bool> boolean() const;
   // A value past the range of int reads as its nearest end.
@@ -63,11 +77,16 @@ class Field {
   [[noreturn]] void expected(std::string_view wanted) const;
 
  private:
+  friend class FieldLedger;
+
+  void open() const;
+  Field child(const Json* value, std::string path) const;
   Field item(std::size_t index) const;
   Field member(std::string_view key, const Json* value) const;
 
   const Json* value_;
   std::string path_;
+  FieldLedger* ledger_ = nullptr;
 };
 
 // The `function` of a tool, a call or a choice of tool. A `type` other than "function" is refused.

@@ -92,7 +92,7 @@ PAST_A_LIMIT = [
     (COMPLETIONS, lambda: {"prompt": [20] * 32_768}, "maximum context length"),
     (COMPLETIONS, lambda: {"prompt": "a" * (4 * MIB + 1)}, "longer than 4 MiB"),
     (COMPLETIONS, lambda: {"logprobs": 21}, "--max-logprobs"),
-    (COMPLETIONS, lambda: {"stop": ["a"] * 5}, "at most 4"),
+    (COMPLETIONS, lambda: {"stop": ["a"] * 257}, "at most 256"),
     (COMPLETIONS, lambda: {"stop": "a" * 4097}, "4096"),
     (COMPLETIONS, lambda: {"stop_token_ids": [20] * 129}, "128"),
     (COMPLETIONS, lambda: {"bad_words": ["a"] * 1025}, "1024"),
@@ -184,7 +184,9 @@ def test_a_request_of_ten_times_the_usual_size(server, route, fields, usual):
     assert_linear(*seconds)
 
 
-@pytest.mark.parametrize("fields", [{"stop": words(4, 4096)}, tools(1024, "f" * 250)], ids=range(2))
+@pytest.mark.parametrize(
+    "fields", [{"stop": words(256, 4096)}, tools(1024, "f" * 250)], ids=range(2)
+)
 def test_choices_share_their_stops_and_tools(server, fields):
     with capped(server.process, seconds=3, mebibytes=64):
         assert len(server.call(CHAT, SHORT | TRUNCATED | fields | {"n": 1024})["choices"]) == 1024

@@ -185,10 +185,6 @@ class TestOpenAiResponses:
         as_chat = [message("system", "One\n\nTwo"), *HELLO, message("user", "Three")]
         assert reply.usage.input_tokens == len(prompt_of(server, as_chat))
 
-    def test_nothing_is_stored(self, gpt):
-        with pytest.raises(openai.BadRequestError, match="previous_response_id"):
-            gpt.responses.create(model="tiny", input="Hi", previous_response_id="resp_1")
-
 
 class TestAnthropic:
     REQUEST = {"model": "tiny", "messages": HELLO, "max_tokens": 200}  # noqa: RUF012

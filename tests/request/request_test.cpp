@@ -2,10 +2,12 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <map>
 #include <random>
 
 #include "base/json.h"
+#include "base/text_file.h"
 #include "support/errors.h"
 #include "support/files.h"
 #include "text/field.h"
@@ -59,7 +61,7 @@ TEST(Request, NamesTheFieldAtFault) {
   const std::pair<const char*, const char*> cases[] = {
       {R"("temperature": 2.1)", "temperature"},
       {R"("temperature": "1")", "temperature"},
-      {R"("top_p": 0)", "top_p"},
+      {R"("top_p": -0.1)", "top_p"},
       {R"("top_k": -2)", "top_k"},
       {R"("top_k": 1.5)", "top_k"},
       {R"("min_p": 1.1)", "min_p"},
@@ -70,8 +72,10 @@ TEST(Request, NamesTheFieldAtFault) {
       {R"("n": 2, "temperature": 0)", "n"},
       {R"("n": 600, "prompt": [[1], [2]])", "n"},
       {R"("seed": 1e30)", "seed"},
-      {R"("stop": ["a", ""])", "stop[1]"},
-      {R"("stop": ["a", "b", "c", "d", "e"])", "stop"},
+      {R"("stop": ["a", 1])", "stop[1]"},
+      {R"("repetition_penalty": 1.1, "repeat_penalty": 1.2)", "repeat_penalty"},
+      {R"("logit_bias": [[512, 1]])", "logit_bias[0][0]"},
+      {R"("truncation_side": "middle")", "truncation_side"},
       {R"("stop_token_ids": [512])", "stop_token_ids[0]"},
       {R"("min_tokens": 17)", "min_tokens"},
       {R"("max_tokens": 0)", "max_tokens"},
@@ -81,7 +85,7 @@ TEST(Request, NamesTheFieldAtFault) {
       {R"("bad_words": [1])", "bad_words[0]"},
       {R"("logprobs": 21)", "logprobs"},
       {R"("prompt_logprobs": 1, "stream": true)", "prompt_logprobs"},
-      {R"("stream_options": {})", "stream_options"},
+      {R"("stream_options": 1)", "stream_options"},
       {R"("stream": true, "stream_options": {"include_usage": 1})", "stream_options.include_usage"},
       {R"("truncate_prompt_tokens": 0)", "truncate_prompt_tokens"},
       {R"("num_speculative_tokens": -1)", "num_speculative_tokens"},
@@ -101,7 +105,7 @@ TEST(Request, NamesTheFieldAtFault) {
       {R"("messages": [{}], "tool_choice": "any")", "tool_choice"},
       {R"("messages": [{}], "top_logprobs": 1)", "top_logprobs"},
       {R"("messages": [{}], "reasoning_effort": "great")", "reasoning_effort"},
-      {R"("messages": [{}], "chat_template": "x")", "chat_template"}};
+      {R"("messages": [{"role": "user", "content": "a"}], "chat_template": "x")", "chat_template"}};
   for (const auto& [fields, field] : cases) {
     try {
       completion(model, fields);
@@ -134,7 +138,7 @@ TEST(Request, LayersGenerationConfigs) {
   Files files = text_files();
   files["generation_config.json"] = own.write(
       "generation_config.json",
-      R"({"temperature": 0.5, "do_sample": false, "max_new_tokens": 9, "eos_token_id": [7, 900]})");
+      R"({"temperature": 0.5, "do_sample": true, "max_new_tokens": 9, "eos_token_id": [7, 900]})");
   other.write("generation_config.json", R"({"top_k": 4, "max_new_tokens": 8})");
 
   const ServedModel automatic = make_model(files, {}, R"({"text_config": {"eos_token_id": 5}})");
@@ -159,6 +163,62 @@ TEST(Request, LayersGenerationConfigs) {
   EXPECT_THROW(make_model(files, {.generation_overrides = R"({"top_p": 2})"}), UsageError);
   own.write("generation_config.json", R"({"top_p": "high"})");
   EXPECT_THAT(error_of([&] { make_model(files); }), HasSubstr("generation_config.json: top_p"));
+}
+
+TEST(Request, AGenerationConfigIsHonouredOrRefused) {
+  const testing::TemporaryFolder folder;
+  const auto configured = [&](const char* config, const char* overrides = "") {
+    Files files = text_files();
+    files["generation_config.json"] = folder.write("generation_config.json", config);
+    return make_model(files, {.generation_overrides = overrides});
+  };
+  const char* const greedy = R"({"temperature": 0.5, "do_sample": false})";
+  EXPECT_EQ(job_of(chat(configured(greedy), "")).sampling.temperature, 0);
+  EXPECT_EQ(job_of(chat(configured(greedy), R"("temperature": 2)")).sampling.temperature, 2);
+  EXPECT_EQ(job_of(chat(configured(greedy, R"({"do_sample": true})"), "")).sampling.temperature,
+            0.5F);
+
+  const ServedModel strict = configured(
+      R"({"min_new_tokens": 3, "suppress_tokens": [9], "bad_words_ids": [[7, 8]],
+          "stop_strings": "a", "num_beams": 1, "pad_token_id": 0})");
+  const Job job = job_of(chat(strict, ""));
+  EXPECT_EQ(job.min_tokens, 3);
+  EXPECT_THAT(job.sampling.rules->logit_bias, ElementsAre(Pair(9, -INFINITY)));
+  EXPECT_THAT(job.sampling.rules->bad_words, ElementsAre(ElementsAre(7, 8)));
+  EXPECT_NE(job.constraint, nullptr);
+
+  EXPECT_THAT(error_of([&] { configured(R"({"num_beams": 4})"); }), HasSubstr("json: num_beams"));
+  EXPECT_THAT(error_of([&] { configured(R"({"top_k": NaN})"); }), HasSubstr("found NaN"));
+  EXPECT_NO_THROW(configured(R"({"num_beams": 4})", R"({"num_beams": 1})"));
+}
+
+TEST(Request, TakesLlamaCppsPenalties) {
+  const ServedModel model = make_model();
+  const auto penalty = [&](const char* fields) {
+    return job_of(completion(model, fields)).sampling.repetition_penalty;
+  };
+  EXPECT_EQ(penalty(R"("repeat_penalty": 1.5, "repeat_last_n": -1)"), 1.5F);
+  EXPECT_EQ(penalty(R"("repeat_penalty": 1.5, "repeat_last_n": 0)"), 1);
+  EXPECT_EQ(penalty(R"("repeat_last_n": 8)"), 1);
+}
+
+TEST(Request, TruncatesEitherSideAndKeepsTheStartToken) {
+  const testing::TemporaryFolder folder;
+  Files files = text_files();
+  Json tokenizer = Json::parse(read_text_file(files["tokenizer.json"]));
+  tokenizer["post_processor"] = Json::parse(R"({"type": "TemplateProcessing",
+      "single": [{"SpecialToken": {"id": "<|im_start|>"}}, {"Sequence": {"id": "A"}}],
+      "special_tokens": {"<|im_start|>": {"id": "<|im_start|>", "ids": [1]}}})");
+  files["tokenizer.json"] = folder.write("tokenizer.json", tokenizer.dump());
+  const ServedModel model = make_model(files);
+  const auto cut = [&](const std::string& fields) {
+    return job_of(completion(model, R"("truncate_prompt_tokens": 2, )" + fields)).prompt;
+  };
+  const std::vector<Token> digits = model.codec().tokenizer->encode("789");
+  EXPECT_THAT(cut(R"("prompt": "789")"), ElementsAre(1, digits.back()));
+  EXPECT_THAT(cut(R"("prompt": "789", "truncation_side": "right")"), ElementsAre(1, digits[0]));
+  EXPECT_THAT(cut(R"("prompt": [1, 20, 21], "truncation_side": "left")"), ElementsAre(20, 21));
+  EXPECT_THAT(cut(R"("truncation_side": "right")"), ElementsAre(20, 21));
 }
 
 TEST(Request, AMistralCheckpointNeedsNoModelTypeToGetItsParsers) {

@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "cli/deployment.h"
 #include "server/api.h"
-#include "server/messages_api.h"
+#include "server/messages_writer.h"
 #include "server/metrics_text.h"
 #include "support/files.h"
 
@@ -55,12 +55,12 @@ TEST_F(ServerTest, AFailedEngineFailsItsRequestsAndTheHealthCheck) {
 TEST_F(ServerTest, BlocksFollowTheOutputAndSpaceBetweenCallsMakesNone) {
   Reply reply{.model = model_, .server = options_, .request = {.prompts = {{1}}}};
   reply.outputs.resize(1);
-  const auto writer = make_messages_writer(reply);
+  const auto writer = make_messages_writer(reply, Json::object());
   const Output outputs[] = {
       {.text = "\n\n", .reasoning = "Hm"},
       {.calls = {{0, "a", "f", "{"}}},
-      {.text = "\n", .calls = {{0, "", "", "}"}, {1, "b", "g", "{"}}},
-      {.text = "Done", .calls = {{1, "", "", "}"}}, .ending = Ending{Finish::kToolCalls}}};
+      {.text = "\n", .calls = {{0, "", "", "}", true}, {1, "b", "g", "{"}}},
+      {.text = "Done", .calls = {{1, "", "", "}", true}}, .ending = Ending{Finish::kToolCalls}}};
   std::string events;
   for (const Output& output : outputs) {
     reply.outputs[0].append(output);
@@ -70,7 +70,8 @@ TEST_F(ServerTest, BlocksFollowTheOutputAndSpaceBetweenCallsMakesNone) {
   for (std::size_t at = 0; (at = events.find("data: ", at)) != std::string::npos; ++at) {
     const Json event = Json::parse(events.substr(at + 6, events.find('\n', at) - at - 6));
     if (event.contains("content_block")) story += event["content_block"].value("type", "") + "[";
-    if (event.contains("delta")) story += event["delta"].back().get<std::string>();
+    if (event.contains("delta") && !event["delta"].contains("signature"))
+      story += event["delta"].back().get<std::string>();
     if (event["type"] == "content_block_stop") story += "]";
   }
   EXPECT_EQ(story, "thinking[Hm]tool_use[{}]tool_use[{}]text[\n\n\nDone]");

@@ -17,7 +17,7 @@ void add_response(const std::string& id, int status, Json body, Json& line) {
 
 void add_batch_result(const Reply& reply, bool is_chat, Json& line) {
   const auto writer = is_chat ? make_chat_writer(reply) : make_completion_writer(reply);
-  add_response(reply.id, 200, writer->whole(), line);
+  add_response(reply.id, 200, json_literal(writer->whole()), line);
   line["error"] = nullptr;
 }
 

@@ -55,7 +55,8 @@ class LogprobLists {
   bool has_alternatives_ = false;
 };
 
-void add_logprobs(const ReplyOptions& options, const Output& output, Json& reply) {
+void add_logprobs(const ReplyOptions& options, const Output& output, const Output& scorer,
+                  Json& reply) {
   if (options.logprobs) {
     LogprobLists lists;
     for (const OutputToken& token : output.tokens) lists.add(token.logprobs.value());
@@ -64,12 +65,14 @@ void add_logprobs(const ReplyOptions& options, const Output& output, Json& reply
   if (options.prompt_logprobs) {
     LogprobLists lists;
     lists.add_unscored();
-    for (const PositionLogprobs& position : output.prompt_logprobs) lists.add(position);
+    for (const PositionLogprobs& position : scorer.prompt_logprobs) lists.add(position);
     lists.move_to(reply, "prompt_logprobs", "prompt_top_logprobs");
   }
 }
 
-Json choice_json(const Request& request, int index, const Output& output, bool trace) {
+Json choice_json(const RunningRequest& finished, int index, bool trace) {
+  const Request& request = finished.request();
+  const Output& output = finished.outputs()[index];
   std::vector<Token> tokens;
   for (const OutputToken& token : output.tokens) tokens.push_back(token.token);
   const Ending& ending = output.ending.value();
@@ -88,7 +91,7 @@ Json choice_json(const Request& request, int index, const Output& output, bool t
     reply["stop_reason"] = *text;
   }
   if (const auto* token = std::get_if<Token>(&ending.stop_reason)) reply["stop_reason"] = *token;
-  add_logprobs(request.reply, output, reply);
+  add_logprobs(request.reply, output, finished.outputs()[request.scorer_of(index)], reply);
   reply["cached_tokens"] = ending.summary.cached_tokens;
   reply["timings"] = {{"prefill_seconds", ending.summary.prefill_seconds},
                       {"decode_seconds", ending.summary.decode_seconds}};
@@ -100,9 +103,8 @@ Json choice_json(const Request& request, int index, const Output& output, bool t
 
 Json reply_json(const RunningRequest& finished, bool trace) {
   Json choices = Json::array();
-  for (const Output& output : finished.outputs()) {
-    const int index = static_cast<int>(choices.size());
-    choices.push_back(choice_json(finished.request(), index, output, trace));
+  for (int index = 0; index < std::ssize(finished.outputs()); ++index) {
+    choices.push_back(choice_json(finished, index, trace));
   }
   if (choices.size() == 1) return std::move(choices.front());
   Json reply = choices.front();

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "fuzz/targets.h"
+#include "server/api_error.h"
 #include "server/messages_api.h"
 #include "server/responses_api.h"
 #include "server/token_routes.h"
@@ -35,13 +36,28 @@ void assert_runnable(const Request& request) {
   }
 }
 
+// What is stored of a request must be fit to go on from.
+void try_responses(const ServedModel& model, const Json& body) {
+  ResponseStore store;
+  const auto charge = [](std::size_t) {};
+  const Recall recall{store.shelf_of(0), charge};
+  try {
+    auto [request, stored_input] = read_responses_request(model, body, "1", recall, {});
+    assert_runnable(request);
+    recall.shelf.put({"resp_1", stored_input.value_or("[]"), "[]", "{}"});
+    const Json next{{"previous_response_id", "resp_1"}, {"input", "Go on."}};
+    assert_runnable(read_responses_request(model, next, "2", recall, {}).request);
+  } catch (const ApiError& error) {
+    OUTRIDER_ASSERT(error.status() == 404);
+  }
+}
+
 void try_routes(const ServedModel& model, const Json& body) {
   allowing_errors([&] { assert_runnable(read_request(model, body)); });
-  for (const auto translate : {chat_from_messages, chat_from_responses}) {
-    allowing_errors([&] { assert_runnable(read_chat_request(model, translate(model, body))); });
-  }
+  allowing_errors([&] { assert_runnable(read_messages_request(model, body, {})); });
+  allowing_errors([&] { try_responses(model, body); });
   for (const auto route : {tokenize, detokenize, count_message_tokens}) {
-    allowing_errors([&] { dump_json(route(model, body)); });
+    allowing_errors([&] { dump_json(route(model, body).body); });
   }
 }
 

@@ -1,0 +1,53 @@
+#include "server/model_catalog.h"
+
+#include <fmt/chrono.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/json.h"
+#include "server/api_error.h"
+#include "text/utf8.h"
+
+namespace outrider {
+
+void ModelCatalog::require(const std::string& name) const {
+  const std::vector<std::string>& served = options_.model_names;
+  if (std::find(served.begin(), served.end(), name) != served.end()) return;
+  throw ApiError(404,
+                 fmt::format("The model `{}` does not exist. This server has `{}`.",
+                             utf8::excerpt(name), served.front()),
+                 "model");
+}
+
+Json ModelCatalog::describe(const std::string& name, ModelDialect dialect) const {
+  require(name);
+  Json entry{{"id", name},
+             {"object", "model"},
+             {"created", started_},
+             {"owned_by", "outrider"},
+             {"root", options_.model_root},
+             {"parent", nullptr},
+             {"max_model_len", model_.limits().max_context},
+             {"permission", Json::array()}};
+  if (dialect == ModelDialect::kAnthropic) {
+    entry.update({{"type", "model"},
+                  {"display_name", name},
+                  {"created_at", fmt::format("{:%FT%TZ}", fmt::gmtime(started_))},
+                  {"lifecycle", "active"},
+                  {"max_input_tokens", model_.limits().max_context}});
+  }
+  return entry;
+}
+
+Json ModelCatalog::list(ModelDialect dialect) const {
+  const std::vector<std::string>& names = options_.model_names;
+  Json page{{"object", "list"}};
+  for (const std::string& name : names) page["data"].push_back(describe(name, dialect));
+  if (dialect == ModelDialect::kAnthropic) {
+    page.update({{"has_more", false}, {"first_id", names.front()}, {"last_id", names.back()}});
+  }
+  return page;
+}
+
+}  // namespace outrider

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "base/json.h"
+#include "server/response_store.h"
+#include "text/field.h"
+
+namespace outrider {
+
+// The stored responses that one request may use.
+struct Recall {
+  ResponseStore::Shelf shelf;
+  // Told how many bytes of stored JSON have been asked for so far, before they are parsed.
+  FunctionRef<void(std::size_t)> charge;
+};
+
+// Every item that a Responses request gives the model: those of its previous response, and then
+// its own, with references resolved. It borrows from `body`.
+class ResponseInput {
+ public:
+  // A response that is not stored is an ApiError, and any other fault a FieldError.
+  ResponseInput(const Field& body, const Recall& recall);
+  ResponseInput(const ResponseInput&) = delete;
+  ResponseInput& operator=(const ResponseInput&) = delete;
+
+  const std::vector<Field>& items() const { return items_; }
+
+  // The items, which have been checked, as the API lists them: each with an id of its own.
+  std::string listing(std::string_view reply_id) const;
+
+ private:
+  void count(const Field& source, std::size_t bytes);
+  const Json& parsed(const Field& source, const std::string& text);
+  void add_previous(const Field& id);
+  void add_reference(const Field& id);
+
+  const Recall recall_;
+  std::size_t recalled_bytes_ = 0;
+  std::deque<Json> owned_;
+  std::map<std::string, const Json*> referable_;  // items of the responses parsed so far, by id
+  std::vector<Field> items_;
+};
+
+// An item's id names the response that stores it.
+std::string item_id(std::string_view prefix, std::string_view reply_id, std::size_t index);
+std::string response_id(std::string_view reply_id);
+
+// Throws the 404 for a response that is not stored.
+[[noreturn]] void refuse_unknown_response(std::string_view id, const std::string& field);
+
+}  // namespace outrider
