@@ -96,7 +96,7 @@ constexpr std::string_view kNullable =
     // transformers works these out from other keys.
     "head_dim num_key_value_heads num_sliding_attention_heads query_pre_attn_scalar "
     "partial_rotary_factor attention_factor attn_factor beta_fast beta_slow mscale mscale_all_dim "
-    "original_max_position_embeddings tie_word_embeddings _name_or_path architectures "
+    "tie_word_embeddings _name_or_path architectures "
     // Null is "none".
     "n_group swiglu_limits* layer_rope_theta *_lower_bound num_nextn_predict_layers "
     "mtp_num_hidden_layers index_topk_freq "

@@ -55,6 +55,7 @@ void swap_for_target(DeploymentOptions& options, const std::string& target) {
     options.drafter.source = model;
     options.drafter.source.layout.reset();
     options.drafter.source.config_overrides.clear();
+    options.drafter.source.token.clear();  // the request may be sent to other machines
   }
   model.name = target;
   model.revision.clear();

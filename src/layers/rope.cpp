@@ -12,6 +12,10 @@ namespace {
 using Scaling = RopeSettings::Scaling;
 constexpr double kTurn = 2 * std::numbers::pi;
 
+bool is_null(const Config& config, std::string_view key) {
+  return !config.has(key) && std::ranges::count(config.keys(), key) > 0;
+}
+
 double yarn_amplitude(const Config& scaling, double factor) {
   constexpr Config::Range kAmplitudes{0.01, 100};
   constexpr Config::Range kWeights{0, 100};
@@ -76,9 +80,10 @@ void read_rope_scaling(const Config& scaling, const Config& model, RopeSettings&
   if (kind == "linear") return;
   // transformers lets the model's own key outrank the scaling's.
   constexpr std::string_view kOriginal = "original_max_position_embeddings";
-  const bool is_stated = scaling.has(kOriginal) || model.has(kOriginal);
-  settings.original_context = is_stated ? model.over(scaling).within(kOriginal, kRopeContexts)
-                                        : model.positive("max_position_embeddings");
+  const Config& holder = model.has(kOriginal) ? model : scaling;
+  settings.original_context = holder.has(kOriginal) || is_null(holder, kOriginal)
+                                  ? holder.within(kOriginal, kRopeContexts)
+                                  : model.positive("max_position_embeddings");
   if (kind == "llama3") {
     return read_turns(scaling, "low_freq_factor", settings.low_frequency_factor, "high_freq_factor",
                       settings.high_frequency_factor, true);
@@ -97,7 +102,9 @@ RopeSettings read_rope(const Config& config, RopeDefaults defaults) {
   const Config parameters = rope_section(config);
   const Config keys = parameters.over(config).over(config.section("rope_parameters"));
   RopeSettings settings;
-  settings.theta = keys.within("rope_theta", kRopeBases, defaults.theta);
+  // The usual base is for configs older than rope_parameters, and not for one that has lost it.
+  settings.theta = keys.within("rope_theta", kRopeBases,
+                               is_null(config, "rope_parameters") ? std::nullopt : defaults.theta);
   settings.fraction = keys.within("partial_rotary_factor", kRopeFractions, defaults.fraction);
   read_rope_scaling(parameters, config, settings);
   return settings;

@@ -131,6 +131,7 @@ def test_the_rotary_base_is_found_and_set_wherever_it_is_kept(models):
         ("llama", "rope_theta"),
         ("llama", "rms_norm_eps"),
         ("llama", "hidden_act"),
+        ("llama", "rope_scaling.original_max_position_embeddings"),
         ("qwen3_5", "text_config.rope_parameters.rope_theta"),
         ("muse_glimmer", "text_config.final_logit_softcapping"),
         ("glm5_next", "text_config.routed_scaling_factor"),
@@ -138,6 +139,11 @@ def test_the_rotary_base_is_found_and_set_wherever_it_is_kept(models):
 )
 def test_what_is_no_value_selects_no_default(models, name, key, value):
     assert models.errors(models.edit(name).set(key, value)) == [key]
+
+
+def test_null_rope_parameters_select_no_base(models):
+    files = models.edit("qwen3_5").set("text_config.rope_parameters", None)
+    assert models.errors(files) == ["text_config.rope_theta"]
 
 
 def test_null_means_what_it_does_in_transformers(models):
