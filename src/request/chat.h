@@ -12,10 +12,6 @@
 
 namespace outrider {
 
-// From the least to the most.
-constexpr std::string_view kReasoningEfforts[] = {"none", "minimal", "low", "medium",
-                                                  "high", "xhigh",   "max"};
-
 // A conversation and its tools, whichever API they came by.
 struct Chat {
   Field source;                   // the client's field that holds the conversation, for errors

@@ -12,6 +12,13 @@
 
 namespace outrider {
 
+// From the least to the most.
+constexpr std::string_view kReasoningEfforts[] = {"none", "minimal", "low", "medium",
+                                                  "high", "xhigh",   "max"};
+
+// --chat-template-content-format: how a template is given a message's content.
+enum class ContentStyle { kAuto, kString, kOpenAi };
+
 // The fields of a chat request, besides `messages`, that shape the prompt. The pointers are
 // borrowed for the call; a null pointer and a JSON null both mean that the field is absent.
 struct ChatOptions {
@@ -38,7 +45,8 @@ class ChatEncoder {
   virtual ~ChatEncoder() = default;
 
   // `messages` is OpenAI's list, as the client sent it. Throws an Error that names the field at
-  // fault, or that carries the template's own rejection.
+  // fault, or that carries the template's own rejection. What a client wrote stays text,
+  // even if it spells a control token.
   virtual ChatPrompt encode(const Json& messages, const ChatOptions& options) const = 0;
 
   // The Jinja source used for requests with tools, from which a reply format can be recognised.
@@ -46,7 +54,7 @@ class ChatEncoder {
   virtual std::string_view template_source() const = 0;
 
   // The token with which the model's turn ends, if one does. A chat stops there.
-  virtual std::optional<Token> turn_end() const { return std::nullopt; }
+  virtual std::optional<Token> turn_end() const = 0;
 
   // Whether a simple request with this `reasoning_effort` is encoded without an error.
   bool accepts_reasoning_effort(std::string_view effort) const;

@@ -10,6 +10,8 @@
 #include "base/text_file.h"
 #include "text/bpe/hugging_face.h"
 #include "text/bpe/tekken.h"
+#include "text/bpe/tokenizer_file.h"
+#include "text/bpe/vocabulary_files.h"
 #include "text/chat/tekken_encoder.h"
 #include "text/chat/template_encoder.h"
 #include "text/jinja/operators.h"
@@ -32,7 +34,7 @@ struct Settings {
 Dict parse_object(std::string_view text, std::string_view origin) {
   const Json json = parse_json(text, origin);
   if (!json.is_object()) fail("{}: expected a JSON object, found {}", origin, json.type_name());
-  return Value::from_json(json).dict();
+  return Value::from_trusted_json(json).dict();
 }
 
 Settings read_settings(const FileFetcher& fetch, std::string_view name) {
@@ -100,19 +102,38 @@ std::optional<ChatTemplates> find_templates(const FileFetcher& fetch, const Text
   return templates ? std::move(templates) : templates_in(tokenizer_config);
 }
 
-TextCodec load_hugging_face_codec(const std::string& path, const FileFetcher& fetch,
-                                  const TextOptions& options, const Dict& default_kwargs) {
-  TextCodec codec{bpe::load_hugging_face(path)};
+// Null if the model has neither a tokenizer.json nor the two older files.
+std::shared_ptr<const Tokenizer> load_hugging_face_tokenizer(const FileFetcher& fetch) {
+  if (const auto path = fetch("tokenizer.json")) {
+    return bpe::load_hugging_face(bpe::TokenizerFile::read(*path),
+                                  bpe::read_tokenizer_config(fetch));
+  }
+  const auto vocabulary = fetch("vocab.json");
+  const auto merges = vocabulary ? fetch("merges.txt") : std::nullopt;
+  if (!merges) return nullptr;
+  const bpe::TokenizerConfig config = bpe::read_tokenizer_config(fetch);
+  const auto file = bpe::read_vocabulary_files(*vocabulary, *merges, config);
+  return file ? bpe::load_hugging_face(*file, config) : nullptr;
+}
+
+TextCodec load_hugging_face_codec(const FileFetcher& fetch, const TextOptions& options,
+                                  const Dict& default_kwargs) {
+  TextCodec codec{load_hugging_face_tokenizer(fetch)};
+  if (!codec.tokenizer) return codec;
   const Settings config = read_settings(fetch, "tokenizer_config.json");
   Dict variables;
   read_named_tokens(read_settings(fetch, "special_tokens_map.json"), variables);
   read_named_tokens(config, variables);
-  if (const Value* eos = find_named(variables, "eos_token"))
-    codec.eos = codec.tokenizer->find(eos->string());
+  const auto named = [&](std::string_view name) {
+    const Value* text = find_named(variables, name);
+    return text ? codec.tokenizer->find(text->string()) : std::nullopt;
+  };
+  codec.eos = named("eos_token");
+  codec.bos = named("bos_token");
   for (const auto& [name, value] : default_kwargs) assign(variables, name, value);
   if (auto templates = find_templates(fetch, options, config)) {
-    codec.chat =
-        make_template_encoder(codec.tokenizer, std::move(*templates), std::move(variables));
+    codec.chat = make_template_encoder(codec.tokenizer, std::move(*templates), std::move(variables),
+                                       options.content_style);
   }
   return codec;
 }
@@ -127,7 +148,7 @@ TextCodec load_tekken_codec(const std::string& path, const TextOptions& options,
   }
   const bpe::Tekken tekken = bpe::load_tekken(path);
   TextCodec codec{tekken.tokenizer, chat::make_tekken_encoder(tekken, default_kwargs),
-                  tekken.tokenizer->find("</s>")};
+                  tekken.tokenizer->find("</s>"), tekken.tokenizer->find("<s>")};
   if (!codec.chat) {
     log::warning(
         "{}: chat needs format v13 or v15, not v{}; if the model has a tokenizer.json, use "
@@ -164,16 +185,12 @@ TextCodec load_text_codec(const FileFetcher& fetch, const TextOptions& options) 
   }
   if (const auto path = find_tekken(fetch, mode))
     return load_tekken_codec(*path, options, default_kwargs);
-  if (const auto path = fetch("tokenizer.json")) {
-    return load_hugging_face_codec(*path, fetch, options, default_kwargs);
-  }
-  return {};
+  return load_hugging_face_codec(fetch, options, default_kwargs);
 }
 
 std::shared_ptr<const Tokenizer> load_tokenizer(const FileFetcher& fetch, TokenizerMode mode) {
   if (const auto path = find_tekken(fetch, mode)) return bpe::load_tekken(*path).tokenizer;
-  if (const auto path = fetch("tokenizer.json")) return bpe::load_hugging_face(*path);
-  return nullptr;
+  return load_hugging_face_tokenizer(fetch);
 }
 
 }  // namespace outrider

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,12 +7,10 @@
 
 #include "base/token.h"
 #include "text/chat_encoder.h"
+#include "text/file_fetcher.h"
 #include "text/tokenizer.h"
 
 namespace outrider {
-
-// The local path of one of a checkpoint's small files, if it has that file.
-using FileFetcher = std::function<std::optional<std::string>(std::string_view name)>;
 
 enum class TokenizerMode {
   kAuto,         // tekken.json if there is one and no template is given, else tokenizer.json
@@ -23,9 +20,6 @@ enum class TokenizerMode {
 
 // Reads a value of --tokenizer-mode. Throws a UsageError that lists the choices.
 TokenizerMode tokenizer_mode_named(std::string_view name);
-
-// --chat-template-content-format: how a template is given a message's content.
-enum class ContentStyle { kAuto, kString, kOpenAi };
 
 struct TextOptions {
   TokenizerMode tokenizer_mode = TokenizerMode::kAuto;

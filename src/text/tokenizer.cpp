@@ -11,9 +11,21 @@ namespace outrider {
 std::vector<Token> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
   if (!utf8::is_valid(text)) return encode(utf8::repaired(text), add_special_tokens);
   std::vector<Token> tokens;
-  if (add_special_tokens) tokens = frame_.before;
   append_tokens(text, tokens);
-  if (add_special_tokens) tokens.insert(tokens.end(), frame_.after.begin(), frame_.after.end());
+  return add_special_tokens ? framed(std::move(tokens)) : tokens;
+}
+
+std::vector<Token> Tokenizer::encode_prompt(const PromptText& text, bool add_special_tokens) const {
+  if (!utf8::is_valid(text.str()))
+    return encode_prompt(text.mapped(&utf8::repaired), add_special_tokens);
+  std::vector<Token> tokens;
+  append_prompt_tokens(text, tokens);
+  return add_special_tokens ? framed(std::move(tokens)) : tokens;
+}
+
+std::vector<Token> Tokenizer::framed(std::vector<Token> tokens) const {
+  tokens.insert(tokens.begin(), frame_.before.begin(), frame_.before.end());
+  tokens.insert(tokens.end(), frame_.after.begin(), frame_.after.end());
   return tokens;
 }
 

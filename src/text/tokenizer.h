@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/token.h"
+#include "text/prompt_text.h"
 #include "text/vocabulary.h"
 
 namespace outrider {
@@ -26,6 +27,9 @@ class Tokenizer {
   // With `add_special_tokens`, the result has what the model expects around a raw prompt (a BOS).
   // Invalid UTF-8 reads as U+FFFD. Throws an Error on a single word of megabytes.
   std::vector<Token> encode(std::string_view text, bool add_special_tokens = false) const;
+
+  // The same for a chat's prompt, of which only markup can give a control token.
+  std::vector<Token> encode_prompt(const PromptText& text, bool add_special_tokens = false) const;
 
   // Always valid UTF-8. Unused ids decode to nothing.
   std::string decode(std::span<const Token> tokens, bool skip_special_tokens = false) const;
@@ -46,6 +50,7 @@ class Tokenizer {
   bool is_special(Token token) const { return kind(token) == TokenKind::kSpecial; }
   // Whether it is a marker, special or not.
   bool is_added(Token token) const { return is_special(token) || kind(token) == TokenKind::kAdded; }
+  bool is_control(Token token) const { return vocabulary_.is_control(token); }
 
  protected:
   Tokenizer(Vocabulary vocabulary, Frame frame)
@@ -56,6 +61,12 @@ class Tokenizer {
  private:
   // `text` is valid UTF-8.
   virtual void append_tokens(std::string_view text, std::vector<Token>& tokens) const = 0;
+  // Needs overriding if text can give a control token at all.
+  virtual void append_prompt_tokens(const PromptText& text, std::vector<Token>& tokens) const {
+    append_tokens(text.str(), tokens);
+  }
+
+  std::vector<Token> framed(std::vector<Token> tokens) const;
 
   Vocabulary vocabulary_;
   Frame frame_;

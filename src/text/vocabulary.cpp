@@ -26,6 +26,15 @@ TokenKind Vocabulary::kind(Token token) const {
   return token < 0 || token >= size() ? TokenKind::kUnused : entries_[token].kind;
 }
 
+bool Vocabulary::is_control(Token token) const {
+  if (kind(token) != TokenKind::kAdded) return kind(token) == TokenKind::kSpecial;
+  const std::string_view text = bytes(token);
+  const auto is_between = [&](std::string_view opener, std::string_view closer) {
+    return text.starts_with(opener) && text.ends_with(closer);
+  };
+  return is_between("<", ">") || is_between("[", "]") || is_between("｜", "｜");
+}
+
 std::optional<Token> Vocabulary::find(std::string_view bytes) const {
   const auto marker = markers_.find(arena_, bytes);
   return marker ? marker : find_ordinary(bytes);

@@ -32,6 +32,10 @@ class Vocabulary {
   std::string_view bytes(Token token) const;
   TokenKind kind(Token token) const;
 
+  // Whether it gives a prompt its structure: a special token, or an added one in brackets, such as
+  // <tool_call>. Other added tokens are just more words.
+  bool is_control(Token token) const;
+
   // Prefers a marker to an ordinary token of the same bytes.
   std::optional<Token> find(std::string_view bytes) const;
   std::optional<Token> find_ordinary(std::string_view bytes) const;

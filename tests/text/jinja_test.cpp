@@ -14,7 +14,7 @@ namespace {
 using ::testing::IsSubstring;
 
 std::string render(const std::string& source, const jinja::Dict& variables = {}) {
-  return jinja::render(jinja::parse(source), variables, 0);
+  return jinja::render(jinja::parse(source), variables, 0).str();
 }
 
 void expect_error(const std::string& source, const char* message) {
@@ -60,6 +60,25 @@ TEST_F(Jinja, GivesTextOrAnErrorForAnyMutation) {
 
 TEST_F(Jinja, RendersGenerationBlocks) {
   EXPECT_EQ(render("a{% generation %}b{% endgeneration %}c"), "abc");
+}
+
+TEST_F(Jinja, SpreadsArguments) {
+  EXPECT_EQ(render("{% macro f(a, b, c=0) %}{{ a }}{{ b }}{{ c }}{{ kwargs }}{% endmacro %}"
+                   "{{ f(*[1, 2], **{'c': 3, 'd': 4}) }} {{ dict(a=2 ** 3, **{'b': 2 * 3}) }} "
+                   "{{ 'aa'|replace(*'ab', **{'count': 1}) }}"),
+            "123{'d': 4} {'a': 8, 'b': 6} ba");
+  expect_error("{{ dict(**[1]) }}", "expected a dict, found a list");
+  expect_error("{{ dict(**{1: 2}) }}", "expected a string, found an integer");
+  expect_error("{{ dict(*range(5000)) }}", "more than 4096 arguments");
+}
+
+TEST_F(Jinja, PrintsLongIntegersExactly) {
+  const Json json =
+      parse_exact_json(R"({"n": -9400111899223197428490, "u": 18446744073709551615})", "");
+  EXPECT_EQ(render("{{ n }} {{ [n, u]|tojson }} {{ '%d' % u }} {{ n is integer }} {{ n < 0 }}",
+                   jinja::Value::from_json(json).dict()),
+            "-9400111899223197428490 [-9400111899223197428490, 18446744073709551615] "
+            "18446744073709551615 True True");
 }
 
 TEST_F(Jinja, PassesOnARejectionAsItIs) {

@@ -15,12 +15,16 @@ AddedTokens::AddedTokens(std::vector<AddedToken> tokens) : sorted_(std::move(tok
   }
 }
 
-void AddedTokens::cut(std::string_view text, FunctionRef<void(std::string_view)> encode,
+void AddedTokens::cut(std::string_view text, Filter accepts,
+                      FunctionRef<void(std::string_view)> encode,
                       std::vector<Token>& tokens) const {
   for (std::size_t at = 0; at < text.size();) {
     const AddedToken* token = first_bytes_[static_cast<unsigned char>(text[at])]
                                   ? longest_prefix_of(text.substr(at))
                                   : nullptr;
+    while (token && !accepts(token->id, text.substr(at, token->content.size()))) {
+      token = longest_prefix_of(text.substr(at, token->content.size() - 1));
+    }
     if (!token) {
       ++at;
       continue;

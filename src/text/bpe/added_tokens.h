@@ -22,8 +22,13 @@ class AddedTokens {
  public:
   explicit AddedTokens(std::vector<AddedToken> tokens = {});
 
+  // Whether the token may be taken where `spelling`, a view into the text, stands.
+  using Filter = FunctionRef<bool(Token token, std::string_view spelling)>;
+
+  bool empty() const { return sorted_.empty(); }
+
   // Appends the markers of `text` to `tokens`, and calls `encode` on each stretch between them.
-  void cut(std::string_view text, FunctionRef<void(std::string_view)> encode,
+  void cut(std::string_view text, Filter accepts, FunctionRef<void(std::string_view)> encode,
            std::vector<Token>& tokens) const;
 
  private:

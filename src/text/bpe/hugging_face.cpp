@@ -1,5 +1,6 @@
 #include "text/bpe/hugging_face.h"
 
+#include <map>
 #include <utility>
 
 #include "text/bpe/added_tokens.h"
@@ -22,6 +23,7 @@ constexpr std::string_view kGpt2Pattern =
 
 // The stages of encoding, in order.
 struct Pipeline {
+  bool splits_special_tokens = false;  // in raw text; a template still writes them
   AddedTokens raw_markers;
   bool normalizes = false;  // to NFC
   AddedTokens normalized_markers;
@@ -42,13 +44,33 @@ class HuggingFaceTokenizer final : public Tokenizer {
 
  private:
   void append_tokens(std::string_view text, std::vector<Token>& tokens) const override {
-    Merger merger;
-    const auto encode_plain = [&](std::string_view plain) { split(plain, 0, merger, tokens); };
-    const auto encode_stretch = [&](std::string_view stretch) {
-      const std::string normal = pipeline_.normalizes ? to_nfc(stretch) : std::string(stretch);
-      pipeline_.normalized_markers.cut(normal, encode_plain, tokens);
+    run(PromptText::markup(text), pipeline_.splits_special_tokens, tokens);
+  }
+
+  void append_prompt_tokens(const PromptText& text, std::vector<Token>& tokens) const override {
+    run(text, /*splits_special=*/false, tokens);
+  }
+
+  void run(const PromptText& text, bool splits_special, std::vector<Token>& tokens) const {
+    const auto cut = [&](const AddedTokens& markers, const PromptText& whole,
+                         FunctionRef<void(std::string_view)> between) {
+      const auto accepts = [&](Token token, std::string_view spelling) {
+        if (splits_special && is_special(token)) return false;
+        return !is_control(token) || whole.is_markup(spelling);
+      };
+      markers.cut(whole.str(), accepts, between, tokens);
     };
-    pipeline_.raw_markers.cut(text, encode_stretch, tokens);
+    Merger merger;
+    const auto encode_plain = [&](std::string_view plain) {
+      split(pipeline_.normalizes ? to_nfc(plain) : plain, 0, merger, tokens);
+    };
+    cut(pipeline_.raw_markers, text, [&](std::string_view stretch) {
+      if (pipeline_.normalized_markers.empty()) return encode_plain(stretch);
+      const PromptText part = text.part(stretch);
+      // What combines across the edge of markup is left to encode_plain.
+      cut(pipeline_.normalized_markers, pipeline_.normalizes ? part.mapped(&to_nfc) : part,
+          encode_plain);
+    });
   }
 
   void split(std::string_view text, std::size_t stage, Merger& merger,
@@ -60,7 +82,8 @@ class HuggingFaceTokenizer final : public Tokenizer {
 
   void merge(std::string_view piece, Merger& merger, std::vector<Token>& tokens) const {
     if (pipeline_.ignore_merges) {
-      if (const auto whole = vocabulary().find_ordinary(piece)) return tokens.push_back(*whole);
+      const auto whole = vocabulary().find_ordinary(piece);
+      if (whole && !is_control(*whole)) return tokens.push_back(*whole);
     }
     const auto rule = [this](Token left, Token right, std::string_view /*joined*/) {
       return pipeline_.merges.find(left, right);
@@ -179,6 +202,7 @@ Vocabulary read_vocabulary(const TokenizerFile& file) {
   return vocabulary;
 }
 
+// Leaves out the merges that would let plain text arrive at a control token.
 MergeTable read_merges(const StringList& halves, const Vocabulary& vocabulary) {
   if (halves.size() % 2 != 0) fail(R"(expected each merge as "a b" or ["a", "b"])");
   const auto count = static_cast<std::int32_t>(halves.size() / 2);
@@ -196,24 +220,43 @@ MergeTable read_merges(const StringList& halves, const Vocabulary& vocabulary) {
       fail(R"(merge {} ("{}" with "{}") needs a token that is not in the vocabulary)", rank,
            utf8::excerpt(first), utf8::excerpt(second));
     }
-    merges.insert(*left, *right, {rank, *result});
+    if (!vocabulary.is_control(*result)) merges.insert(*left, *right, {rank, *result});
   }
   return merges;
 }
 
-void read_added_tokens(const Json& list, Vocabulary& vocabulary, Pipeline& pipeline) {
+// As in transformers, a token that the vocabulary has keeps its id, and one without an id is put
+// at the end.
+Token place_of(const DeclaredToken& token, const Vocabulary& vocabulary) {
+  if (token.source == DeclaredToken::Source::kTokenizer) return *token.id;
+  if (const auto known = vocabulary.find(token.content)) return *known;
+  const Token id = token.id.value_or(vocabulary.size());
+  if (id >= kMaxVocabularySize || vocabulary.kind(id) == TokenKind::kOrdinary) {
+    fail(R"({}: "{}" has the id {}, which is not free; use the files of one tokenizer)",
+         token.origin, utf8::excerpt(token.content), id);
+  }
+  return id;
+}
+
+void define_markers(const std::vector<DeclaredToken>& declared, Vocabulary& vocabulary,
+                    Pipeline& pipeline) {
+  std::map<std::string_view, std::pair<const DeclaredToken*, Token>> markers;  // by content
+  for (const DeclaredToken& token : declared) {
+    const bool yields =
+        token.source == DeclaredToken::Source::kOther && markers.contains(token.content);
+    if (token.content.empty() || yields) continue;
+    if (token.single_word) fail("{}: single_word is not supported", token.origin);
+    const Token id = place_of(token, vocabulary);
+    vocabulary.define(id, token.content, token.special ? TokenKind::kSpecial : TokenKind::kAdded);
+    markers[token.content] = {&token, id};
+  }
   std::vector<AddedToken> raw;
   std::vector<AddedToken> normalized;
-  for (const Json& entry : list) {
-    AddedToken token{entry.at("content").get<std::string>(), read_token(entry.at("id")),
-                     entry.value("lstrip", false), entry.value("rstrip", false)};
-    if (token.content.empty()) continue;
-    if (entry.value("single_word", false)) refuse("single_word");
-    const bool special = entry.value("special", false);
-    vocabulary.define(token.id, token.content, special ? TokenKind::kSpecial : TokenKind::kAdded);
-    const bool after_normalizing = entry.value("normalized", !special);
-    if (after_normalizing && pipeline.normalizes) token.content = to_nfc(token.content);
-    (after_normalizing ? normalized : raw).push_back(std::move(token));
+  for (const auto& [content, entry] : markers) {
+    const auto& [token, id] = entry;
+    (token->normalized ? normalized : raw)
+        .push_back({token->normalized && pipeline.normalizes ? to_nfc(content) : token->content, id,
+                    token->strips_left, token->strips_right});
   }
   pipeline.raw_markers = AddedTokens(std::move(raw));
   pipeline.normalized_markers = AddedTokens(std::move(normalized));
@@ -221,13 +264,15 @@ void read_added_tokens(const Json& list, Vocabulary& vocabulary, Pipeline& pipel
 
 }  // namespace
 
-std::shared_ptr<const Tokenizer> load_hugging_face(const std::string& path) {
-  const TokenizerFile file = TokenizerFile::read(path);
+std::shared_ptr<const Tokenizer> load_hugging_face(const TokenizerFile& file,
+                                                   const TokenizerConfig& config) {
+  if (!file.section("model").is_object())
+    fail("{}: not a tokenizer: it has no \"model\"", file.path);
   const auto read = [&](const char* name, auto reader) {
     return file.within(name, [&] { return reader(file.section(name)); });
   };
-  if (!file.section("model").is_object()) fail("{}: not a tokenizer: it has no \"model\"", path);
   Pipeline pipeline;
+  pipeline.splits_special_tokens = config.splits_special_tokens;
   pipeline.ignore_merges = read("model", read_model_settings);
   pipeline.normalizes = read("normalizer", read_normalizer);
   pipeline.patterns = read("pre_tokenizer", read_pre_tokenizer);
@@ -235,9 +280,25 @@ std::shared_ptr<const Tokenizer> load_hugging_face(const std::string& path) {
   Tokenizer::Frame frame = read("post_processor", read_post_processor);
   Vocabulary vocabulary = file.within("model.vocab", [&] { return read_vocabulary(file); });
   pipeline.byte_tokens = byte_tokens_of(vocabulary);
+
+  std::vector<DeclaredToken> declared = read("added_tokens", [&](const Json& list) {
+    std::vector<DeclaredToken> own;
+    for (const Json& entry : list) {
+      own.push_back(read_declared_token(entry, file.path + ": added_tokens"));
+      own.back().id = read_token(entry.at("id"));
+      own.back().source = DeclaredToken::Source::kTokenizer;
+    }
+    return own;
+  });
+  declared.insert(declared.end(), config.tokens.begin(), config.tokens.end());
+  define_markers(declared, vocabulary, pipeline);
   pipeline.merges =
       file.within("model.merges", [&] { return read_merges(file.merge_halves, vocabulary); });
-  read("added_tokens", [&](const Json& list) { read_added_tokens(list, vocabulary, pipeline); });
+
+  if (!file.settings.contains("post_processor")) {
+    if (config.added_bos) frame.before = {*vocabulary.find(*config.added_bos)};
+    if (config.added_eos) frame.after = {*vocabulary.find(*config.added_eos)};
+  }
   return std::make_shared<HuggingFaceTokenizer>(std::move(vocabulary), std::move(frame),
                                                 std::move(pipeline));
 }

@@ -1,10 +1,13 @@
 #include "text/chat/conversation.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "text/field.h"
+#include "text/jinja/printing.h"
+#include "text/jinja/strings.h"
 #include "text/utf8.h"
 
 namespace outrider::chat {
@@ -38,19 +41,19 @@ Value read_arguments(const Field& field) {
   const std::string text = read_text(field);
   if (text.empty()) return Dict();
   try {
-    return Value::from_json(parse_json(text, field.path()));
+    return Value::from_json(parse_exact_json(text, field.path()));
   } catch (const Error&) {
     return text;  // a model wrote this, and the conversation must be able to go on
   }
 }
 
 void read_part(const Field& part, Message& message) {
-  if (part.is_string()) return message.parts.push_back(read_text(part));
+  if (part.is_string()) return void(message.parts.emplace_back(read_text(part)));
   const std::string type = part["text"] && !part["type"] ? "text" : read_text(part["type"]);
   if (type == "text" || type == "input_text" || type == "output_text") {
-    message.parts.push_back(read_text(part["text"]));
+    message.parts.emplace_back(read_text(part["text"]));
   } else if (type == "refusal") {
-    message.parts.push_back(read_text(part["refusal"]));
+    message.parts.emplace_back(read_text(part["refusal"]));
   } else if (type == "thinking" && message.role == "assistant") {
     if (!message.reasoning) message.reasoning.emplace();
     *message.reasoning += read_text(part["thinking"]);
@@ -61,8 +64,20 @@ void read_part(const Field& part, Message& message) {
   }
 }
 
+std::string read_role(const Field& field) {
+  const PromptText role(read_text(field));
+  const std::string lower = jinja::lower(role).str();
+  return is_standard_role(lower) ? lower : role.str();
+}
+
+// An assistant may have said nothing, and replies then have a null content that clients send back.
+bool may_lack_content(const Field& field, const Message& message) {
+  return message.role == "assistant" &&
+         (!message.tool_calls.empty() || message.reasoning || field.json()->contains("content"));
+}
+
 Message read_message(const Field& field) {
-  Message message{.role = read_text(field["role"]), .name = read_optional_text(field["name"])};
+  Message message{.role = read_role(field["role"]), .name = read_optional_text(field["name"])};
   if (message.role == "assistant") {
     message.reasoning =
         read_optional_text(field[field["reasoning"] ? "reasoning" : "reasoning_content"]);
@@ -74,7 +89,9 @@ Message read_message(const Field& field) {
   } else if (message.role == "tool") {
     message.tool_call_id = read_optional_text(field["tool_call_id"]);
   }
-  const Field content = field["content"];
+  const bool is_refusal = message.role == "assistant" && !field["content"] && field["refusal"];
+  const Field content = field[is_refusal ? "refusal" : "content"];
+  if (!may_lack_content(field, message)) content.required();
   if (content && !content.is_string() && !content.is_list()) {
     content.expected("a string or a list of parts");
   }
@@ -108,6 +125,11 @@ Dict read_kwargs(const ChatOptions& options, Dict kwargs) {
 
 }  // namespace
 
+bool is_standard_role(std::string_view role) {
+  constexpr std::string_view kRoles[] = {"system", "developer", "user", "assistant", "tool"};
+  return std::ranges::count(kRoles, role) > 0;
+}
+
 Conversation read_conversation(const Json& messages, const ChatOptions& options,
                                const Dict& default_kwargs) {
   if (options.continue_final_message && options.add_generation_prompt) {
@@ -128,13 +150,20 @@ Conversation read_conversation(const Json& messages, const ChatOptions& options,
   return conversation;
 }
 
-std::string join_parts(std::span<const std::string> parts, std::string_view separator) {
-  std::string text;
-  for (const std::string& part : parts) {
-    if (!text.empty() && !part.empty()) text += separator;
-    text += part;
+PromptText join_parts(std::span<const PromptText> parts, std::string_view separator) {
+  PromptText text;
+  for (const PromptText& part : parts) {
+    if (!text.empty() && !part.empty()) text.append_plain(separator);
+    text.append(part);
   }
   return text;
+}
+
+Value arguments_object(const ToolCall& call) {
+  if (call.arguments.is_dict()) return call.arguments;
+  if (call.arguments.is_none()) return Dict();
+  return Dict{{"malformed_arguments",
+               call.arguments.is_string() ? call.arguments : jinja::to_json(call.arguments)}};
 }
 
 Value tool_value(const Tool& tool) {

@@ -19,7 +19,7 @@ struct ToolCall {
 
 struct Message {
   std::string role;
-  std::vector<std::string> parts;  // of the content; none if that is null
+  std::vector<PromptText> parts;  // of the content; none if that is null
   std::optional<std::string> reasoning;
   std::vector<ToolCall> tool_calls;
   std::optional<std::string> tool_call_id;
@@ -42,12 +42,19 @@ struct Conversation {
   jinja::Dict kwargs;      // the defaults, then the request's, then what its reasoning_effort sets
 };
 
+// One of OpenAI's five.
+bool is_standard_role(std::string_view role);
+
 // Throws an Error that names the field at fault.
 Conversation read_conversation(const Json& messages, const ChatOptions& options,
                                const jinja::Dict& default_kwargs);
 
 // The parts that are not empty, with `separator` between them.
-std::string join_parts(std::span<const std::string> parts, std::string_view separator);
+PromptText join_parts(std::span<const PromptText> parts, std::string_view separator);
+
+// The call's arguments as an object. Any others are kept as text under one key, so that the model
+// can see its mistake.
+jinja::Value arguments_object(const ToolCall& call);
 
 // {type, function: {name, description, parameters}}, then `strict` if it was given.
 jinja::Value tool_value(const Tool& tool);

@@ -1,11 +1,14 @@
 #include "text/chat/tekken_encoder.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <utility>
 
 #include "base/error.h"
 #include "text/chat/conversation.h"
+#include "text/chat/fallbacks.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/strings.h"
 #include "text/utf8.h"
@@ -80,6 +83,9 @@ class PromptWriter {
         write_results(turn);
       }
     }
+    if (!has_user_spoken && !conversation.tools.empty()) {
+      fail("tools: this model is shown them with the first user message, and there is none");
+    }
     return std::move(tokens_);
   }
 
@@ -95,13 +101,13 @@ class PromptWriter {
     tokens_.insert(tokens_.end(), encoded.begin(), encoded.end());
   }
 
-  void enclosed(const std::string& name, std::string_view content) {
+  void enclosed(const std::string& name, const PromptText& content) {
     marker("[" + name + "]");
-    text(content);
+    text(content.str());
     marker("[/" + name + "]");
   }
 
-  std::string content_of(const Message& message) const {
+  PromptText content_of(const Message& message) const {
     return join_parts(message.parts, part_separator_);
   }
 
@@ -118,33 +124,34 @@ class PromptWriter {
   void write_settings(const Dict& kwargs) {
     const std::vector<std::string>& choices = tekken_.reasoning_efforts;
     const Value* given = find_named(kwargs, "reasoning_effort");
-    const auto effort = given ? to_text(*given) : tekken_.default_reasoning_effort;
+    const auto effort = given ? to_text(*given).str() : tekken_.default_reasoning_effort;
     if (choices.empty() || !effort) return;
     if (given && std::find(choices.begin(), choices.end(), *effort) == choices.end()) {
       fail(R"(reasoning_effort is "{}", but this model takes only: {})", utf8::excerpt(*effort),
-           join_parts(choices, ", "));
+           fmt::join(choices, ", "));
     }
     enclosed("MODEL_SETTINGS", to_json(Value(Dict{{"reasoning_effort", *effort}})));
   }
 
   void write_user(Turn turn) {
-    std::vector<std::string> contents;
+    std::vector<PromptText> contents;
     for (const Message& message : turn) contents.push_back(content_of(message));
     enclosed("INST", join_parts(contents, "\n\n"));
   }
 
   void write_assistant(Turn turn) {
-    std::vector<std::string> contents;  // since the last reasoning
+    std::vector<PromptText> contents;  // since the last reasoning
     bool has_reasoning = false;
     for (const Message& message : turn) {
-      if (message.reasoning && !message.reasoning->empty()) {
-        text(join_parts(std::exchange(contents, {}), "\n\n"));
-        enclosed("THINK", *message.reasoning);
+      if (message.reasoning &&
+          (!message.reasoning->empty() || tekken_.tokenizer->find("[THINK]"))) {
+        text(join_parts(std::exchange(contents, {}), "\n\n").str());
+        enclosed("THINK", PromptText(*message.reasoning));
         has_reasoning = true;
       }
       contents.push_back(content_of(message));
     }
-    const std::string content = join_parts(contents, "\n\n");
+    const std::string content = join_parts(contents, "\n\n").str();
     text(has_reasoning ? std::string_view(content) : jinja::strip(content, jinja::Ends::kEnd, " "));
     call_order_.clear();
     for (const Message& message : turn) {
@@ -158,7 +165,7 @@ class PromptWriter {
     marker("[TOOL_CALLS]");
     text(call.name);
     marker("[ARGS]");
-    text(to_json(call.arguments));
+    text(to_json(call.arguments).str());
   }
 
   // The prompt holds no ids, so results go in the order of their calls; unknown ones go last.
@@ -188,12 +195,15 @@ class TekkenEncoder final : public ChatEncoder {
       if (message.role == "developer") message.role = "system";
     }
     check_order(conversation.messages, options);
+    if (!conversation.documents.is_none())
+      instruct(conversation.messages, documents_text(conversation.documents));
     ChatPrompt prompt{PromptWriter(tekken_).write(conversation, options.continue_final_message)};
     prompt.text = tekken_.tokenizer->decode(prompt.tokens);
     return prompt;
   }
 
   std::string_view template_source() const override { return {}; }
+  std::optional<Token> turn_end() const override { return tekken_.tokenizer->find("</s>"); }
 
  private:
   bpe::Tekken tekken_;

@@ -44,6 +44,6 @@ Dict global_functions(std::time_t now);
 
 // A dict's entries as (key, value) tuples, and items printed with a separator between them.
 Value items_of(const Value& dict);
-Value joined(const List& items, std::string_view separator);
+Value joined(const List& items, const PromptText& separator);
 
 }  // namespace outrider::jinja

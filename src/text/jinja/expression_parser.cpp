@@ -178,6 +178,9 @@ Node ExpressionParser::with_arguments(Node call) {
       std::string name = expect_name();
       take();
       adopt(call, named(std::move(name), make(Kind::kNamed, parse_expression())));
+    } else if (sees("*") || sees("**")) {
+      const Kind kind = take().text == "*" ? Kind::kSpread : Kind::kSpreadNamed;
+      adopt(call, make(kind, parse_expression()));
     } else {
       adopt(call, parse_expression());
     }
@@ -231,7 +234,7 @@ Node ExpressionParser::parse_primary() {
   if (kind != Lexeme::Kind::kString) refuse("an expression");
   std::string text;
   while (peek().kind == Lexeme::Kind::kString) text += take().text;
-  return literal(std::move(text));
+  return literal(PromptText::markup(text));
 }
 
 Node ExpressionParser::parse_number() {

@@ -27,16 +27,17 @@ Value changed(const Value& self, const Arguments& /*args*/) {
   return kChange(to_text(self));
 }
 
-std::string title_words(std::string_view text) {
+PromptText title_words(const PromptText& text) {
   return title(text, [](char32_t code) {
     return is_space(code) || std::u32string_view(U"-({[<").find(code) != std::string_view::npos;
   });
 }
 
-std::string escape_html(std::string text) {
+PromptText escape_html(PromptText text) {
   constexpr std::pair<std::string_view, std::string_view> kEntities[] = {
       {"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"'", "&#39;"}, {"\"", "&#34;"}};
-  for (const auto& [character, entity] : kEntities) text = replace(text, character, entity);
+  for (const auto& [character, entity] : kEntities)
+    text = replace(text, character, PromptText(std::string(entity)));
   return text;
 }
 
@@ -46,24 +47,25 @@ Value trim(const Value& self, const Arguments& args) {
 
 Value replace_filter(const Value& self, const Arguments& args) {
   const Value count = args.get(2, "count");
-  return replace(to_text(self), to_text(args.required(0, "old")), to_text(args.required(1, "new")),
-                 count.is_absent() ? -1 : count.integer());
+  return replace(to_text(self), to_text(args.required(0, "old")).str(),
+                 to_text(args.required(1, "new")), count.is_absent() ? -1 : count.integer());
 }
 
 std::string indentation(const Value& width) {
-  return width.is_string() ? width.string() : repeat(" ", width.integer());
+  return width.is_string() ? width.string() : repeat(PromptText(" "), width.integer()).str();
 }
 
 Value indent(const Value& self, const Arguments& args) {
   const std::string prefix = indentation(args.get(0, "width", 4));
   const bool indents_blank_lines = args.get(2, "blank").truthy();
-  const std::string source = self.string() + "\n";
-  const auto lines = split_lines(source);
-  std::string text = (args.get(1, "first").truthy() ? prefix : "") + std::string(lines[0]);
+  PromptText source = self.text();
+  const auto lines = split_lines(source.append_plain("\n").str());
+  PromptText text(args.get(1, "first").truthy() ? prefix : "");
+  text.append(source, lines[0]);
   for (std::size_t i = 1; i < lines.size(); ++i) {
-    text += '\n';
-    if (indents_blank_lines || !lines[i].empty()) text += prefix;
-    check_text_size(text.append(lines[i]).size());
+    text.append_plain("\n");
+    if (indents_blank_lines || !lines[i].empty()) text.append_plain(prefix);
+    check_text_size(text.append(source, lines[i]).size());
   }
   return text;
 }
@@ -108,6 +110,7 @@ Value as_number(const Value& value) {
 
 Value to_integer(const Value& self, const Arguments& args) {
   const Value number = as_number(self);
+  if (number.is_long_integer()) return self;
   return number.is_undefined() ? args.get(0, "default", 0) : truncated(number);
 }
 

@@ -36,7 +36,7 @@ Dict entries_of(const Arguments& args) {
 }
 
 Value raise_exception(const Arguments& args) {
-  throw Rejection(to_text(args.required(0, "message")));
+  throw Rejection(to_text(args.required(0, "message")).str());
 }
 
 Value local_time_text(std::time_t time, const std::string& format) {

@@ -45,15 +45,15 @@ enum class Flow { kNext, kBreak, kContinue };
 
 class Output {
  public:
-  void write(std::string_view text) {
+  void write(const PromptText& text) {
     check_text_size(text_.size() + text.size());
-    charge_.set(text_.size() + text.size());
-    text_ += text;
+    charge_.set(2 * (text_.size() + text.size()));  // the bytes, and their marks
+    text_.append(text);
   }
-  std::string take() { return std::move(text_); }
+  PromptText take() { return std::move(text_); }
 
  private:
-  std::string text_;
+  PromptText text_;
   Budget::Charge charge_;
 };
 
@@ -62,7 +62,7 @@ class Interpreter {
   int line() const { return line_; }
 
   // The output of `body`, whose variables go into `scope`.
-  std::string capture(const Node& body, Scope& scope) {
+  PromptText capture(const Node& body, Scope& scope) {
     Output out;
     execute(body, scope, out);
     return out.take();
@@ -80,7 +80,7 @@ class Interpreter {
     const std::vector<Node>& parts = node.children;
     switch (node.kind) {
       case Kind::kText:
-        out.write(node.name);
+        out.write(PromptText::markup(node.name));
         break;
       case Kind::kOutput:
         out.write(to_text(evaluate(parts[0], scope)));
@@ -248,8 +248,18 @@ class Interpreter {
       const Node& argument = node.children[i];
       if (argument.kind == Kind::kNamed) {
         arguments.keywords.emplace_back(argument.name, evaluate(argument.children[0], scope));
+      } else if (argument.kind == Kind::kSpread) {
+        const Value items = evaluate(argument.children[0], scope).iterated();
+        for (const Value& item : items.list()) arguments.positional.push_back(item);
+      } else if (argument.kind == Kind::kSpreadNamed) {
+        const Value entries = evaluate(argument.children[0], scope);
+        for (const auto& [name, item] : entries.dict())
+          arguments.keywords.emplace_back(name.text(), item);
       } else {
         arguments.positional.push_back(evaluate(argument, scope));
+      }
+      if (arguments.positional.size() + arguments.keywords.size() > kMaxSpreadArguments) {
+        fail("more than {} arguments", kMaxSpreadArguments);
       }
     }
     return arguments;
@@ -307,7 +317,7 @@ class Interpreter {
 
 }  // namespace
 
-std::string render(const Node& root, const Dict& variables, std::time_t now, double max_seconds) {
+PromptText render(const Node& root, const Dict& variables, std::time_t now, double max_seconds) {
   const Budget budget(max_seconds);
   const Dict functions = global_functions(now);
   Scope scope(nullptr);

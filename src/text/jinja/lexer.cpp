@@ -144,8 +144,10 @@ class Lexer {
   void read_number() {
     const bool is_attribute = *(rest_.data() - 1) == '.';  // as in a.0.1
     const auto digits = [this] {
-      return replace(take_while([](char32_t code) { return is_ascii_digit(code) || code == '_'; }),
-                     "_", "");
+      std::string run(
+          take_while([](char32_t code) { return is_ascii_digit(code) || code == '_'; }));
+      std::erase(run, '_');
+      return run;
     };
     std::string text = digits();
     const std::size_t whole_length = text.size();
@@ -210,7 +212,9 @@ class Lexer {
 }  // namespace
 
 std::vector<Lexeme> lex(std::string_view source) {
-  std::string text = replace(replace(source, "\r\n", "\n"), "\r", "\n");
+  const PromptText newline("\n");
+  std::string text =
+      replace(replace(PromptText(std::string(source)), "\r\n", newline), "\r", newline).str();
   if (text.ends_with('\n')) text.pop_back();
   return Lexer(text).run();
 }

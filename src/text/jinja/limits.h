@@ -10,7 +10,8 @@ namespace outrider::jinja {
 constexpr std::size_t kMaxSourceBytes = std::size_t{1} << 20;
 constexpr int kMaxSyntaxNesting = 100;  // of brackets and blocks
 constexpr int kMaxSyntaxHeight = 400;   // of the tree, which a chain such as a + b + c deepens too
-constexpr std::size_t kMaxArguments = 256;  // of a call, a filter or a macro
+constexpr std::size_t kMaxArguments = 256;         // of a call, a filter or a macro
+constexpr std::size_t kMaxSpreadArguments = 4096;  // the same, once * and ** are spread
 
 constexpr int kMaxRenderDepth = 1000;    // of nodes being evaluated, through macro calls
 constexpr double kMaxRenderSeconds = 5;  // of processor time

@@ -13,19 +13,22 @@ std::optional<std::string_view> optional_text(const Value& value) {
   return value.is_absent() ? std::nullopt : std::optional<std::string_view>(value.string());
 }
 
-Value list_of(const std::vector<std::string_view>& pieces) {
-  return List(pieces.begin(), pieces.end());
+// `pieces` are views into the string `self`.
+Value list_of(const Value& self, const std::vector<std::string_view>& pieces) {
+  List items;
+  for (const std::string_view piece : pieces) items.emplace_back(self.text().part(piece));
+  return items;
 }
 
 template <Ends kEnds>
 Value strip_method(const Value& self, const Arguments& args) {
-  return strip(self.string(), kEnds, optional_text(args.get(0, "chars")));
+  return self.text().part(strip(self.string(), kEnds, optional_text(args.get(0, "chars"))));
 }
 
 template <auto kSplit>
 Value split_method(const Value& self, const Arguments& args) {
-  return list_of(kSplit(self.string(), optional_text(args.get(0, "sep")),
-                        args.get(1, "maxsplit", -1).integer()));
+  return list_of(self, kSplit(self.string(), optional_text(args.get(0, "sep")),
+                              args.get(1, "maxsplit", -1).integer()));
 }
 
 template <Ends kEnd>
@@ -33,7 +36,10 @@ Value partition(const Value& self, const Arguments& args) {
   const Value separator = args.required(0, "sep");
   const auto parts =
       (kEnd == Ends::kStart ? split : split_from_end)(self.string(), separator.string(), 1);
-  if (parts.size() == 2) return Value::tuple({parts[0], separator, parts[1]});
+  if (parts.size() == 2)
+    return Value::tuple({self.text().part(parts[0]),
+                         self.text().part({parts[0].data() + parts[0].size(), parts[1].data()}),
+                         self.text().part(parts[1])});
   return kEnd == Ends::kStart ? Value::tuple({self, "", ""}) : Value::tuple({"", "", self});
 }
 
@@ -59,7 +65,8 @@ Value remove_affix(const Value& self, const Arguments& args) {
   const Value affix = args.required(0, "affix");
   if (!has_affix<kEnd>(self, {{affix}}).truthy()) return self;
   const std::size_t length = affix.string().size();
-  return self.string().substr(kEnd == Ends::kStart ? length : 0, self.string().size() - length);
+  const std::string_view text = self.string();
+  return self.text().part(text.substr(kEnd == Ends::kStart ? length : 0, text.size() - length));
 }
 
 template <Ends kFrom>
@@ -89,22 +96,22 @@ Value consists_of(const Value& self, const Arguments& /*args*/) {
 
 template <auto kChange>
 Value changed(const Value& self, const Arguments& /*args*/) {
-  return kChange(self.string());
+  return kChange(self.text());
 }
 
 bool is_not_letter(char32_t code) { return !is_letter(code); }
 bool is_letter_or_digit(char32_t code) { return is_letter(code) || is_digit(code); }
 
 Value title_method(const Value& self, const Arguments& /*args*/) {
-  return title(self.string(), is_not_letter);
+  return title(self.text(), is_not_letter);
 }
 
 Value splitlines(const Value& self, const Arguments& args) {
-  return list_of(split_lines(self.string(), args.get(0, "keepends").truthy()));
+  return list_of(self, split_lines(self.string(), args.get(0, "keepends").truthy()));
 }
 
 Value replace_method(const Value& self, const Arguments& args) {
-  return replace(self.string(), args.required(0, "old").string(), args.required(1, "new").string(),
+  return replace(self.text(), args.required(0, "old").string(), args.required(1, "new").text(),
                  args.get(2, "count", -1).integer());
 }
 
@@ -113,10 +120,10 @@ Value count_text(const Value& self, const Arguments& args) {
 }
 
 Value join(const Value& self, const Arguments& args) {
-  return joined(args.required(0, "iterable").iterated().list(), self.string());
+  return joined(args.required(0, "iterable").iterated().list(), self.text());
 }
 
-Value format(const Value& self, const Arguments& args) { return brace_format(self.string(), args); }
+Value format(const Value& self, const Arguments& args) { return brace_format(self.text(), args); }
 
 constexpr Builtin kStringMethods[] = {
     {"strip", strip_method<Ends::kBoth>},
@@ -199,10 +206,10 @@ Value items_of(const Value& dict) {
   return pairs;
 }
 
-Value joined(const List& items, std::string_view separator) {
-  std::string text;
+Value joined(const List& items, const PromptText& separator) {
+  PromptText text;
   for (const Value& item : items) {
-    if (&item != items.data()) text += separator;
+    if (&item != items.data()) text.append(separator);
     check_text_size(text.append(to_text(item)).size());
   }
   return text;

@@ -76,8 +76,14 @@ Value list_like(const Value& model, List items) {
   return model.is_tuple() ? Value::tuple(std::move(items)) : Value(std::move(items));
 }
 
+Value concatenated(const Value& left, const Value& right) {
+  PromptText text = to_text(left);
+  text.append(to_text(right));
+  return text;
+}
+
 Value add(const Value& left, const Value& right) {
-  if (left.is_string() && right.is_string()) return left.string() + right.string();
+  if (left.is_string() && right.is_string()) return concatenated(left, right);
   if (!left.is_list() || !right.is_list()) return arithmetic(Operator::kAdd, left, right);
   List items = left.list();
   items.insert(items.end(), right.list().begin(), right.list().end());
@@ -86,7 +92,7 @@ Value add(const Value& left, const Value& right) {
 
 Value multiply(const Value& left, const Value& right) {
   if (left.is_integral() && (right.is_string() || right.is_list())) return multiply(right, left);
-  if (left.is_string() && right.is_integral()) return repeat(left.string(), right.integer());
+  if (left.is_string() && right.is_integral()) return repeat(left.text(), right.integer());
   if (!left.is_list() || !right.is_integral()) return arithmetic(Operator::kMultiply, left, right);
   const std::int64_t count =
       left.truthy() ? std::clamp<std::int64_t>(right.integer(), 0, kMaxTextBytes) : 0;
@@ -148,9 +154,9 @@ Value operate(Operator op, const Value& left, const Value& right) {
     case Operator::kMultiply:
       return multiply(left, right);
     case Operator::kModulo:
-      return left.is_string() ? percent_format(left.string(), right) : arithmetic(op, left, right);
+      return left.is_string() ? percent_format(left.text(), right) : arithmetic(op, left, right);
     case Operator::kConcatenate:
-      return to_text(left) + to_text(right);
+      return concatenated(left, right);
     case Operator::kEqual:
       return left == right;
     case Operator::kNotEqual:
@@ -216,7 +222,8 @@ Value subscript(const Value& value, const Value& key) {
   if (value.is_undefined()) fail("cannot index an undefined value");
   if (key.is_integral() && (value.is_list() || value.is_string())) {
     if (const auto at = position_of(key.integer(), static_cast<std::int64_t>(value.length()))) {
-      return value.is_list() ? value.list()[*at] : Value(Characters(value.string())[*at]);
+      return value.is_list() ? value.list()[*at]
+                             : Value(value.text().part(Characters(value.string())[*at]));
     }
   }
   return {};
@@ -227,8 +234,9 @@ Value slice(const Value& value, const Value& start, const Value& stop, const Val
   const auto size = static_cast<std::int64_t>(value.length());
   if (value.is_string()) {
     const Characters characters(value.string());
-    std::string text;
-    for_each_position(size, start, stop, step, [&](std::size_t at) { text += characters[at]; });
+    PromptText text;
+    for_each_position(size, start, stop, step,
+                      [&](std::size_t at) { text.append(value.text(), characters[at]); });
     return text;
   }
   List items;

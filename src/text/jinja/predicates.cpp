@@ -33,8 +33,8 @@ Value has_parity(const Value& self, const Arguments& /*args*/) {
 
 template <auto kCase, auto kOtherCase>
 Value has_case(const Value& self, const Arguments& /*args*/) {
-  const std::string text = to_text(self);
-  return kCase(text) == text && kOtherCase(text) != text;
+  const PromptText text = to_text(self);
+  return kCase(text).str() == text.str() && kOtherCase(text).str() != text.str();
 }
 
 Value is_defined(const Value& self, const Arguments& /*args*/) { return !self.is_undefined(); }
@@ -63,9 +63,9 @@ constexpr Builtin kTests[] = {
     {"iterable", kIsSequence},
     {"sequence", kIsSequence},
     {"boolean", has_kind<Kind::kBool>},
-    {"integer", has_kind<Kind::kInteger>},
+    {"integer", has_kind<Kind::kInteger, Kind::kLongInteger>},
     {"float", has_kind<Kind::kFloat>},
-    {"number", has_kind<Kind::kBool, Kind::kInteger, Kind::kFloat>},
+    {"number", has_kind<Kind::kBool, Kind::kInteger, Kind::kLongInteger, Kind::kFloat>},
     {"true", is_boolean<true>},
     {"false", is_boolean<false>},
     {"callable", is_callable},

@@ -50,12 +50,12 @@ std::string quoted_as_python(const std::string& text) {
 
 class JsonWriter {
  public:
-  JsonWriter(const JsonStyle& style, std::string& out) : style_(style), out_(out) {}
+  JsonWriter(const JsonStyle& style, PromptText& out) : style_(style), out_(out) {}
 
   void write(const Value& value) {
-    if (value.is_string()) return write_string(value.string());
+    if (value.is_string()) return write_string(value.text());
     if (value.is_list()) return write_items("[]", value.list());
-    if (!value.is_dict()) return void(out_ += scalar_text(value));
+    if (!value.is_dict()) return void(out_.append_plain(scalar_text(value)));
     if (!style_.sort_keys) return write_items("{}", value.dict());
     write_items("{}", sorted_by_key(value.dict()));
   }
@@ -65,62 +65,69 @@ class JsonWriter {
     if (value.is_none()) return "null";
     if (value.kind() == Value::Kind::kBool) return value.truthy() ? "true" : "false";
     if (!value.is_number()) fail("cannot write {} as JSON", value.type_name());
+    if (value.is_long_integer()) return value.digits();
     if (std::isnan(value.number())) return "NaN";
     if (std::isinf(value.number())) return value.number() < 0 ? "-Infinity" : "Infinity";
     return to_repr(value);
   }
 
   void write(const std::pair<Value, Value>& entry) {
-    write_string(entry.first.is_string() ? entry.first.string() : scalar_text(entry.first));
-    out_ += style_.key_separator;
+    write_string(entry.first.is_string() ? entry.first.text()
+                                         : PromptText(scalar_text(entry.first)));
+    out_.append_plain(style_.key_separator);
     write(entry.second);
   }
 
   template <class Items>
   void write_items(std::string_view brackets, const Items& items) {
-    out_ += brackets[0];
+    out_.append_plain(brackets.substr(0, 1));
     ++depth_;
     for (const auto& item : items) {
-      if (&item != items.data()) out_ += style_.item_separator;
+      if (&item != items.data()) out_.append_plain(style_.item_separator);
       start_line();
       write(item);
     }
     --depth_;
     if (!items.empty()) start_line();
-    out_ += brackets[1];
+    out_.append_plain(brackets.substr(1));
   }
 
   void start_line() {
-    if (style_.indent) out_.append("\n").append(repeat(*style_.indent, depth_));
+    if (style_.indent) out_.append_plain("\n").append(repeat(PromptText(*style_.indent), depth_));
     check_text_size(out_.size());
   }
 
-  void write_string(std::string_view text) {
+  void write_string(const PromptText& text) {
+    out_.append_plain("\"");
+    out_.append(text.mapped([this](std::string_view run) { return escaped(run); }));
+    out_.append_plain("\"");
+  }
+
+  std::string escaped(std::string_view text) const {
     constexpr std::u32string_view kEscaped = U"\"\\\n\r\t\b\f";
     constexpr std::string_view kLetters = "\"\\nrtbf";
-    out_ += '"';
+    std::string out;
     for_each_character(text, [&](std::uint32_t code, std::string_view bytes) {
       if (const std::size_t at = kEscaped.find(code); at != std::u32string_view::npos) {
-        out_.append({'\\', kLetters[at]});
+        out.append({'\\', kLetters[at]});
       } else if (code >= 0x20 && (code < 0x7f || !style_.ensure_ascii)) {
-        out_ += bytes;
+        out += bytes;
       } else if (code < 0x10000) {
-        out_ += fmt::format("\\u{:04x}", code);
+        out += fmt::format("\\u{:04x}", code);
       } else {
-        out_ += fmt::format("\\u{:04x}\\u{:04x}", 0xd7c0 + (code >> 10), 0xdc00 + (code & 0x3ff));
+        out += fmt::format("\\u{:04x}\\u{:04x}", 0xd7c0 + (code >> 10), 0xdc00 + (code & 0x3ff));
       }
     });
-    out_ += '"';
+    return out;
   }
 
   const JsonStyle& style_;
-  std::string& out_;
+  PromptText& out_;
   int depth_ = 0;
 };
 
 // One field. `spec` is flags, width and precision, which fmt reads as Python does.
 std::string format_field(const Value& value, std::string_view spec, char type) {
-  Budget::check_time();
   constexpr std::size_t kMaxDigits = 4;
   for (const std::string_view part : split(spec, ".")) {
     if (std::count_if(part.begin(), part.end(), is_digit) > kMaxDigits) fail("a field is too wide");
@@ -132,7 +139,7 @@ std::string format_field(const Value& value, std::string_view spec, char type) {
   }
   const std::string field = fmt::format("{{:{}{}}}", spec, type);
   try {
-    if (type == 's') return fmt::format(fmt::runtime(field), to_text(value));
+    if (type == 's') return fmt::format(fmt::runtime(field), to_text(value).str());
     if (type == 'f' || type == 'e' || type == 'g')
       return fmt::format(fmt::runtime(field), value.number());
     return fmt::format(fmt::runtime(field), truncated(value));
@@ -143,11 +150,20 @@ std::string format_field(const Value& value, std::string_view spec, char type) {
   }
 }
 
+PromptText field_text(const Value& value, std::string_view spec, char type) {
+  Budget::check_time();
+  if (spec.empty() && (type == 's' || (type == 'd' && value.is_long_integer())))
+    return to_text(value);
+  const std::string text = format_field(value, spec, type);
+  return value.is_number() && type != 'c' ? PromptText::markup(text) : PromptText(text);
+}
+
 }  // namespace
 
-std::string to_text(const Value& value) {
+PromptText to_text(const Value& value) {
   if (value.is_undefined()) return {};
-  return value.is_string() ? value.string() : to_repr(value);
+  if (value.is_number()) return PromptText::markup(to_repr(value));
+  return value.is_string() ? value.text() : PromptText(to_repr(value));
 }
 
 std::string to_repr(const Value& value) {
@@ -164,6 +180,8 @@ std::string to_repr(const Value& value) {
       return value.truthy() ? "True" : "False";
     case Value::Kind::kInteger:
       return std::to_string(value.integer());
+    case Value::Kind::kLongInteger:
+      return value.digits();
     case Value::Kind::kFloat:
       return float_text(value.number());
     case Value::Kind::kString:
@@ -181,17 +199,18 @@ std::string to_repr(const Value& value) {
   return fmt::format("<{}>", value.type_name());
 }
 
-std::string to_json(const Value& value, const JsonStyle& style) {
-  std::string text;
+PromptText to_json(const Value& value, const JsonStyle& style) {
+  PromptText text;
   JsonWriter(style, text).write(value);
   return text;
 }
 
-std::string percent_format(std::string_view format, const Value& values) {
+PromptText percent_format(const PromptText& source, const Value& values) {
   const Arguments arguments{values.is_tuple() ? values.list() : List{values}};
-  std::string text;
+  std::string_view format = source.str();
+  PromptText text;
   for (std::size_t next = 0, at = 0; (at = format.find('%')) != std::string_view::npos;) {
-    check_text_size(text.append(format.substr(0, at)).size());
+    check_text_size(text.append(source, format.substr(0, at)).size());
     format.remove_prefix(at + 1);
     std::optional<Value> named;
     if (format.starts_with('(')) {
@@ -206,25 +225,27 @@ std::string percent_format(std::string_view format, const Value& values) {
     const char type = format[end];
     format.remove_prefix(end + 1);
     if (type == '%') {
-      text += '%';
+      text.append_plain("%");
       continue;
     }
     if (spec.starts_with('-')) spec[0] = '<';
     if (!spec.empty() && spec[0] >= '1' && spec[0] <= '9') spec.insert(0, ">");
     const Value value = named ? *named : arguments.required(next++, "%");
-    text += type == 'r' ? format_field(to_repr(value), spec, 's')
-                        : format_field(value, spec, type == 'i' ? 'd' : type);
+    text.append(type == 'r' ? field_text(to_repr(value), spec, 's')
+                            : field_text(value, spec, type == 'i' ? 'd' : type));
   }
-  return text.append(format);
+  text.append(source, format);
+  return text;
 }
 
-std::string brace_format(std::string_view format, const Arguments& arguments) {
-  std::string text;
+PromptText brace_format(const PromptText& source, const Arguments& arguments) {
+  std::string_view format = source.str();
+  PromptText text;
   for (std::size_t next = 0, at = 0; (at = format.find_first_of("{}")) != std::string_view::npos;) {
-    check_text_size(text.append(format.substr(0, at)).size());
+    check_text_size(text.append(source, format.substr(0, at)).size());
     format.remove_prefix(at);
     if (format.starts_with("{{") || format.starts_with("}}")) {
-      text += format[0];
+      text.append(source, format.substr(0, 1));
       format.remove_prefix(2);
       continue;
     }
@@ -240,12 +261,13 @@ std::string brace_format(std::string_view format, const Arguments& arguments) {
     const Value value = arguments.required(position, name);
     const std::string_view spec = parts.size() > 1 ? parts[1] : "";
     if (!spec.empty() && is_letter(spec.back())) {
-      text += format_field(value, spec.substr(0, spec.size() - 1), spec.back());
+      text.append(field_text(value, spec.substr(0, spec.size() - 1), spec.back()));
     } else {
-      text += format_field(value, spec, !spec.empty() && value.is_integral() ? 'd' : 's');
+      text.append(field_text(value, spec, !spec.empty() && value.is_integral() ? 'd' : 's'));
     }
   }
-  return text.append(format);
+  text.append(source, format);
+  return text;
 }
 
 }  // namespace outrider::jinja

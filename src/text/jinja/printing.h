@@ -8,8 +8,9 @@
 
 namespace outrider::jinja {
 
-// Python's str and repr. An undefined value prints as nothing.
-std::string to_text(const Value& value);
+// Python's str and repr. An undefined value prints as nothing. A number prints as markup, since
+// templates number their control tokens.
+PromptText to_text(const Value& value);
 std::string to_repr(const Value& value);
 
 // The options of Python's json.dumps, with the defaults of transformers' tojson.
@@ -21,10 +22,10 @@ struct JsonStyle {
   std::string key_separator = ": ";
 };
 
-std::string to_json(const Value& value, const JsonStyle& style = {});
+PromptText to_json(const Value& value, const JsonStyle& style = {});
 
 // Python's `format % values` and format.format(...), for the fields that templates use.
-std::string percent_format(std::string_view format, const Value& values);
-std::string brace_format(std::string_view format, const Arguments& arguments);
+PromptText percent_format(const PromptText& source, const Value& values);
+PromptText brace_format(const PromptText& source, const Arguments& arguments);
 
 }  // namespace outrider::jinja

@@ -32,7 +32,7 @@ Dict keyed(const Value& items, const Value& case_sensitive, const Value& path) {
   const Value all = items.iterated();
   for (const Value& item : all.list()) {
     const Value key = follow(item, path);
-    result.emplace_back(key.is_string() && !case_sensitive.truthy() ? lower(key.string()) : key,
+    result.emplace_back(key.is_string() && !case_sensitive.truthy() ? lower(key.text()) : key,
                         item);
   }
   return result;

@@ -30,19 +30,22 @@ void add_piece(Pieces& pieces, std::string_view piece) {
 }
 
 // Lower case, but for each character where `is_upper(previous character)` holds.
-std::string recase(std::string_view text, FunctionRef<bool(std::optional<char32_t>)> is_upper) {
-  std::string result;
-  for (std::optional<char32_t> previous; !text.empty();) {
-    const utf8::Character character = utf8::first(text);
-    const auto code = static_cast<utf8proc_int32_t>(character.code);
-    const bool keeps_case = character.code == U'ß';  // utf8proc gives it the rare capital ẞ
-    utf8::append(result, keeps_case           ? code
-                         : is_upper(previous) ? utf8proc_toupper(code)
-                                              : utf8proc_tolower(code));
-    previous = character.code;
-    text.remove_prefix(character.length);
-  }
-  return result;
+PromptText recase(const PromptText& text, FunctionRef<bool(std::optional<char32_t>)> is_upper) {
+  std::optional<char32_t> previous;
+  return text.mapped([&](std::string_view run) {
+    std::string result;
+    while (!run.empty()) {
+      const utf8::Character character = utf8::first(run);
+      const auto code = static_cast<utf8proc_int32_t>(character.code);
+      const bool keeps_case = character.code == U'ß';  // utf8proc gives it the rare capital ẞ
+      utf8::append(result, keeps_case           ? code
+                           : is_upper(previous) ? utf8proc_toupper(code)
+                                                : utf8proc_tolower(code));
+      previous = character.code;
+      run.remove_prefix(character.length);
+    }
+    return result;
+  });
 }
 
 }  // namespace
@@ -153,43 +156,45 @@ Pieces split_lines(std::string_view text, bool keep_ends) {
   return lines;
 }
 
-std::string replace(std::string_view text, std::string_view from, std::string_view to,
-                    std::int64_t limit) {
-  std::string result;
+PromptText replace(const PromptText& source, std::string_view from, const PromptText& to,
+                   std::int64_t limit) {
+  const std::string_view text = source.str();
+  PromptText result;
   std::size_t copied = 0;
   for (std::size_t at = 0, count = 0;
        count != limit && (at = find_first(text, from, at)) != std::string_view::npos;) {
     if (at == text.size() || starts_character(text[at])) {  // an empty `from` is found everywhere
-      check_text_size(result.append(text.substr(copied, at - copied)).append(to).size());
+      check_text_size(result.append(source, text.substr(copied, at - copied)).append(to).size());
       copied = at + from.size();
       ++count;
     }
     at += std::max<std::size_t>(from.size(), 1);
   }
-  return result.append(text.substr(copied));
-}
-
-std::string repeat(std::string_view text, std::int64_t count) {
-  std::string result;
-  if (text.empty() || count <= 0) return result;
-  check_text_size(std::min<std::size_t>(count, kMaxTextBytes + 1) * text.size());
-  while (count-- > 0) result += text;
+  result.append(source, text.substr(copied));
   return result;
 }
 
-std::string upper(std::string_view text) {
+PromptText repeat(const PromptText& text, std::int64_t count) {
+  PromptText result;
+  if (text.empty() || count <= 0) return result;
+  check_text_size(std::min<std::size_t>(count, kMaxTextBytes + 1) * text.size());
+  while (count-- > 0) result.append(text);
+  return result;
+}
+
+PromptText upper(const PromptText& text) {
   return recase(text, [](std::optional<char32_t> /*previous*/) { return true; });
 }
 
-std::string lower(std::string_view text) {
+PromptText lower(const PromptText& text) {
   return recase(text, [](std::optional<char32_t> /*previous*/) { return false; });
 }
 
-std::string capitalize(std::string_view text) {
+PromptText capitalize(const PromptText& text) {
   return recase(text, [](std::optional<char32_t> previous) { return !previous; });
 }
 
-std::string title(std::string_view text, bool (*separates)(char32_t)) {
+PromptText title(const PromptText& text, bool (*separates)(char32_t)) {
   return recase(
       text, [&](std::optional<char32_t> previous) { return !previous || separates(*previous); });
 }

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "text/prompt_text.h"
+
 // Python's string operations, on valid UTF-8. A negative `limit` means none.
 namespace outrider::jinja {
 
@@ -49,15 +51,15 @@ std::vector<std::string_view> split_from_end(std::string_view text,
                                              std::int64_t limit);
 std::vector<std::string_view> split_lines(std::string_view text, bool keep_ends = false);
 
-std::string replace(std::string_view text, std::string_view from, std::string_view to,
-                    std::int64_t limit = -1);
-std::string repeat(std::string_view text, std::int64_t count);
+PromptText replace(const PromptText& text, std::string_view from, const PromptText& to,
+                   std::int64_t limit = -1);
+PromptText repeat(const PromptText& text, std::int64_t count);
 
 // Case changes one character into one, so "ß" does not become "SS".
-std::string upper(std::string_view text);
-std::string lower(std::string_view text);
-std::string capitalize(std::string_view text);
+PromptText upper(const PromptText& text);
+PromptText lower(const PromptText& text);
+PromptText capitalize(const PromptText& text);
 // Capitalises each word. A word starts after any character for which `separates` holds.
-std::string title(std::string_view text, bool (*separates)(char32_t));
+PromptText title(const PromptText& text, bool (*separates)(char32_t));
 
 }  // namespace outrider::jinja

@@ -26,6 +26,8 @@ struct Node {
     kFilter,       // subject, arguments; `name`
     kTest,         // subject, arguments; `name`
     kNamed,        // a keyword argument's value, or a parameter's default; `name`
+    kSpread,       // a list of arguments: *x
+    kSpreadNamed,  // a dict of keyword arguments: **x
     kBinary,       // left, right; `op`
     kComparison,   // the first operand, then a kComparand for each other
     kComparand,    // operand; `op`

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "text/jinja/budget.h"
@@ -14,7 +15,7 @@ namespace {
 constexpr std::size_t kAllocationBytes = 96;  // that a string or container takes when it is empty
 
 struct Text {
-  std::string text;
+  PromptText text;
   Budget::Charge charge;
 };
 
@@ -46,12 +47,12 @@ struct Value::Container {
   Budget::Charge charge;
 };
 
-Value::Value(std::string text) {
+Value::Value(PromptText text) {
   check_text_size(text.size());
   const auto held = std::make_shared<Text>();
-  held->charge.set(kAllocationBytes + text.capacity());
+  held->charge.set(kAllocationBytes + text.held_bytes());
   held->text = std::move(text);
-  data_ = std::shared_ptr<const std::string>(held, &held->text);
+  data_ = std::shared_ptr<const PromptText>(held, &held->text);
 }
 Value::Value(List items)
     : data_(std::make_shared<const Container<List>>(std::move(items), false)) {}
@@ -70,10 +71,16 @@ Value Value::tuple(List items) {
   return value;
 }
 
+Value Value::long_integer(std::string digits) {
+  Value value;
+  value.data_ = std::make_shared<const std::string>(std::move(digits));
+  return value;
+}
+
 std::string_view Value::type_name() const {
   constexpr std::array kNames = {
-      "an undefined value", "none",   "a boolean", "an integer", "a float",
-      "a string",           "a list", "a dict"};
+      "an undefined value", "none",   "a boolean", "an integer",    "a float",
+      "a string",           "a list", "a dict",    "a long integer"};
   return is_object() ? object().type_name() : kNames[data_.index()];
 }
 
@@ -96,11 +103,17 @@ std::int64_t Value::integer() const {
 
 double Value::number() const {
   require(is_number(), "a number");
+  if (is_long_integer()) return std::strtod(digits().c_str(), nullptr);
   return is_integral() ? static_cast<double>(integer()) : std::get<double>(data_);
 }
 
-const std::string& Value::string() const {
+const PromptText& Value::text() const {
   require(is_string(), "a string");
+  return *std::get<std::shared_ptr<const PromptText>>(data_);
+}
+
+const std::string& Value::digits() const {
+  require(is_long_integer(), "a long integer");
   return *std::get<std::shared_ptr<const std::string>>(data_);
 }
 
@@ -126,7 +139,8 @@ Value Value::iterated() const {
   if (is_string()) {
     const Characters characters(string());
     check_text_size(characters.size() * sizeof(Value));
-    for (std::size_t i = 0; i < characters.size(); ++i) items.emplace_back(characters[i]);
+    for (std::size_t i = 0; i < characters.size(); ++i)
+      items.emplace_back(text().part(characters[i]));
   } else if (is_dict()) {
     for (const auto& entry : dict()) items.push_back(entry.first);
   }
@@ -142,6 +156,7 @@ std::size_t Value::length() const {
 
 std::size_t Value::shallow_bytes() const {
   if (is_string()) return string().size();
+  if (is_long_integer()) return digits().size();
   if (is_list()) return list().size() * sizeof(Value);
   return is_dict() ? dict().size() * 2 * sizeof(Value) : 0;
 }
@@ -159,6 +174,7 @@ int Value::depth() const {
 bool operator==(const Value& a, const Value& b) {
   Budget::check_time();
   if (a.is_integral() && b.is_integral()) return a.integer() == b.integer();
+  if (a.is_long_integer() && b.is_long_integer()) return a.digits() == b.digits();
   if (a.is_number() && b.is_number()) return a.number() == b.number();
   if (a.kind() != b.kind()) return false;
   if (a.is_string()) return a.string() == b.string();

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/json_fwd.h"
+#include "text/prompt_text.h"
 
 namespace outrider::jinja {
 
@@ -22,10 +23,22 @@ using List = std::vector<Value>;
 using Dict = std::vector<std::pair<Value, Value>>;  // in order of insertion
 
 // A Python value. Copies are cheap, since strings, lists and dicts are immutable and shared.
-// Strings are valid UTF-8. Accessors throw an Error if the value is of another kind.
+// Strings are valid UTF-8, and plain unless made from a PromptText. Accessors throw an Error if the
+// value is of another kind.
 class Value {
  public:
-  enum class Kind { kUndefined, kNone, kBool, kInteger, kFloat, kString, kList, kDict, kObject };
+  enum class Kind {
+    kUndefined,
+    kNone,
+    kBool,
+    kInteger,
+    kFloat,
+    kString,
+    kList,
+    kDict,
+    kLongInteger,  // past 64 bits: it prints exactly, and computes as a float
+    kObject
+  };
 
   Value() = default;
   // NOLINTBEGIN(google-explicit-constructor)
@@ -34,7 +47,8 @@ class Value {
   template <std::integral Integer>
   Value(Integer value) : data_(static_cast<std::int64_t>(value)) {}
   Value(double value) : data_(value) {}
-  Value(std::string text);
+  Value(PromptText text);
+  Value(std::string text) : Value(PromptText(std::move(text))) {}
   Value(std::string_view text) : Value(std::string(text)) {}
   Value(const char* text) : Value(std::string(text)) {}
   Value(List items);
@@ -50,7 +64,10 @@ class Value {
   ~Value();
 
   static Value tuple(List items);
+  static Value long_integer(std::string digits);
   static Value from_json(const Json& json);
+  // For what comes with the model or from the command line: its strings are markup.
+  static Value from_trusted_json(const Json& json);
 
   Kind kind() const { return static_cast<Kind>(data_.index()); }
   std::string_view type_name() const;
@@ -58,7 +75,8 @@ class Value {
   bool is_none() const { return kind() == Kind::kNone; }
   bool is_absent() const { return is_undefined() || is_none(); }
   bool is_integral() const { return kind() == Kind::kInteger || kind() == Kind::kBool; }
-  bool is_number() const { return is_integral() || kind() == Kind::kFloat; }
+  bool is_number() const { return is_integral() || kind() == Kind::kFloat || is_long_integer(); }
+  bool is_long_integer() const { return kind() == Kind::kLongInteger; }
   bool is_string() const { return kind() == Kind::kString; }
   bool is_list() const { return kind() == Kind::kList; }  // or a tuple
   bool is_tuple() const;
@@ -68,7 +86,9 @@ class Value {
   bool truthy() const;
   std::int64_t integer() const;
   double number() const;
-  const std::string& string() const;
+  const std::string& digits() const;  // of a long integer
+  const std::string& string() const { return text().str(); }
+  const PromptText& text() const;
   const List& list() const;
   const Dict& dict() const;
   Object& object() const;
@@ -93,8 +113,8 @@ class Value {
   void require(bool condition, std::string_view expected) const;
 
   std::variant<std::monostate, std::nullptr_t, bool, std::int64_t, double,
-               std::shared_ptr<const std::string>, ListPointer, DictPointer,
-               std::shared_ptr<Object>>
+               std::shared_ptr<const PromptText>, ListPointer, DictPointer,
+               std::shared_ptr<const std::string>, std::shared_ptr<Object>>
       data_;
 };
 

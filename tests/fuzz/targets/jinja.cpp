@@ -30,7 +30,7 @@ void jinja(std::string_view input) {
   allowing_errors([&] {
     const chat::ChatTemplate parsed(std::string(input), "template");
     OUTRIDER_ASSERT(
-        utf8::is_valid(outrider::jinja::render(parsed.root, variables.dict(), 0, kSeconds)));
+        utf8::is_valid(outrider::jinja::render(parsed.root, variables.dict(), 0, kSeconds).str()));
   });
 }
 
