@@ -57,6 +57,7 @@ class TemplateProbe {
   jinja::Dict variables_;
   bool with_tools_;
   TemplateTraits traits_;
+  std::optional<double> deadline_;  // in processor time, while the constructor runs
 };
 
 }  // namespace outrider::chat
