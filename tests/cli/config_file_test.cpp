@@ -56,6 +56,15 @@ hf-overrides: {a: &n 1_000, b: *n, c: "1", d: .5, e: off, f: n, g: [1e3]}
   EXPECT_THAT(line.server.allowed_origins, ElementsAre("https://a.example", "https://b.example"));
 }
 
+TEST(ConfigFile, AnyLineEndEndsAComment) {
+  for (const char* end : {"\n", "\r\n", "\r"}) {
+    const CommandLine line =
+        configured(fmt::format("# keys{0}api-key: k{0}chat-template: |{0}  a{0}  b{0}", end));
+    EXPECT_THAT(line.server.api_keys, ElementsAre("k"));
+    EXPECT_EQ(line.serving.text.chat_template, "a\nb\n");
+  }
+}
+
 TEST(ConfigFile, TheCommandLineWins) {
   const std::string yaml = R"(
 model: m
@@ -98,6 +107,8 @@ TEST(ConfigFile, FaultyYamlNamesTheLine) {
            {"port: 1\n---\napi-key: k\n", "line 2: a second document"},
            {",", "line 1"},
            {"config: other.yaml", "cannot name another"},
+           {"served-model-name: \"a\napi-key: k\n", "never closed"},
+           {"", "expected lines such as"},
            {"- port", "line 1: expected lines such as"},
            {"api-key: !ENV KEY", "tags"},
            {"a: {<<: {b: 1}}", "<<"},

@@ -42,6 +42,16 @@ class OneDocument final : public YAML::EventHandler {
   bool started_ = false;
 };
 
+// yaml-cpp takes no lone CR for the end of a line, and lets a quote that is never closed swallow
+// the rest of a text that ends with a newline. Either would drop flags in silence.
+std::string guarded(Text text) {
+  std::string result = text;
+  for (std::size_t i = 0; i < result.size(); ++i) {
+    if (result[i] == '\r' && result[i + 1] != '\n') result[i] = '\n';
+  }
+  return result + (result.ends_with('\n') ? "#" : "");
+}
+
 // What YAML makes of text that has no quotes.
 Json typed(Text text) {
   if (const auto truth = parse_yaml_boolean(text)) return *truth;
@@ -107,19 +117,20 @@ class Converter {
 
 }  // namespace
 
-Json parse_config_file(Text text) {
+Json parse_config_file(Text yaml) {
+  const std::string text = guarded(yaml);
   try {
     std::istringstream stream(text);
     YAML::Parser parser(stream);
     for (OneDocument check; parser.HandleNextDocument(check);) continue;
     const YAML::Node root = YAML::Load(text);
-    if (root.IsNull()) return Json::object();
-    if (!root.IsMap()) fail_at(root.Mark(), "expected lines such as `port: 8000`");
+    if (!root.IsMap()) fail("line 1: expected lines such as `port: 8000`");
     return Converter().convert(root, 0, 0);
   } catch (const YAML::DeepRecursion& error) {
     fail_at(error.mark, fmt::format("nested more than {} deep", kMaxConfigDepth));
   } catch (const YAML::Exception& error) {
-    fail_at(error.mark, "invalid YAML: " + error.msg);
+    const bool is_unclosed = error.msg == YAML::ErrorMsg::EOF_IN_SCALAR;
+    fail_at(error.mark, "invalid YAML: " + (is_unclosed ? "a quote is never closed" : error.msg));
   }
 }
 

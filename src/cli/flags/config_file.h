@@ -17,7 +17,7 @@ constexpr std::size_t kMaxConfigKeys = 1024;  // in one mapping
 // The YAML of --config as a JSON object, with a key for each flag. A flag's own value, or each item
 // of its list, stays the text that was written, since only the flag knows what it means. Within an
 // inner mapping, numbers and booleans have their types. Throws an Error that names the line.
-Json parse_config_file(const std::string& text);
+Json parse_config_file(const std::string& yaml);
 Json read_config_file(const std::string& path);
 
 // true, yes and on, or false, no and off, in any of YAML's cases.
