@@ -133,6 +133,8 @@ TEST(Server, TakesASeedAPrefixAndHosts) {
   EXPECT_EQ(line.serving.seed, 42U);
   EXPECT_EQ(line.server.root_path, "/llm/a");
   EXPECT_THAT(line.server.allowed_hosts, ElementsAre("a", "b", "c"));
+  EXPECT_THAT(serve({"--allowed-hosts", R"(["a", "b"])"}).server.allowed_hosts,
+              ElementsAre("a", "b"));
   EXPECT_EQ(serve({"--root-path", "/"}).server.root_path, "");
 }
 

@@ -100,8 +100,8 @@ LONG_FRAME = {
 
 # The file, how to write it, and what the refusal says.
 PAST_A_LIMIT = [
-    (CONFIG, sparse(257 * MIB), "limit of 256 MiB"),
-    (TOKENIZER, sparse(257 * MIB), "limit of 256 MiB"),
+    (CONFIG, sparse(257 * MIB), "limit of 256.0 MiB"),
+    (TOKENIZER, sparse(257 * MIB), "limit of 256.0 MiB"),
     (CONFIG, text(lambda: "[" * 129), "128 levels"),
     (TOKENIZER, text(lambda: "[" * 100_000), "128 levels"),
     (CONFIG, changed(lambda _: keys(16_385)), "16384 keys"),

@@ -118,6 +118,20 @@ def test_a_line_that_does_not_decode_spoils_no_other(outrider, chat, tmp_path):
     assert good["token_ids"]
 
 
+def test_only_a_requests_unread_keys_are_pointed_out(outrider, chat):
+    rows = [{"prompt": [7], "id": 1, "answer": "a"}] * 2 + [{"question": "a", "level": 1}]
+    rows.append({"prompt": [7], "temprature": 0})
+    done = run(outrider, "generate", *chat, "--input", "-", stdin=as_lines(rows), status=1)
+    assert done.stderr.count("has no effect") == done.stderr.count("`answer`") == 1
+    assert "line 4: temprature" in done.stderr.replace("`", "")
+
+
+def test_a_flag_overrides_every_name_for_the_length(outrider, chat):
+    row = {"prompt": [7], "max_new_tokens": 9, "ignore_eos": True}
+    done = bench(outrider, chat, "-", "--json", stdin=as_lines([row]))
+    assert json.loads(done.stdout)["plain"]["tokens"] == 1
+
+
 def test_a_question_given_as_a_prompt_is_pointed_out(outrider, chat):
     def answer(*flags):
         rows = as_lines([{"prompt": "Why?"}, {"prompt": "Why?"}, {"question": "Why?"}])

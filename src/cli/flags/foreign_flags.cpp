@@ -224,10 +224,6 @@ constexpr auto kRefused = std::to_array<Group>({
     {.remark = "remove it: a prompt is text or token ids, and prompt_logprobs scores a given "
                "answer",
      .switches = "--enable-prompt-embeds --enable-trace-replay"},
-    {.remark = "have each request send return_tokens_as_token_ids: true",
-     .switches = "--return-tokens-as-token-ids"},
-    {.remark = "have each request leave out the tools that the model should not see",
-     .switches = "--exclude-tools-when-tool-choice-none"},
     {.remark = "have each request forbid those tokens with logit_bias",
      .lists = "--masked-token-ids"},
     {.remark = "have each request send an effort that the template knows, or map them in a "

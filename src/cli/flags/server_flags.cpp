@@ -37,6 +37,12 @@ void declare_replies(const FlagGroup& flags, CommandLine& line) {
               [&](Text n) { line.serving.seed = static_cast<std::uint64_t>(read_integer(n)); });
   flags.toggle("--enable-force-include-usage,!--no-enable-force-include-usage",
                "Report usage in every stream, asked for or not", server.always_stream_usage);
+  flags.toggle("--return-tokens-as-token-ids,!--no-return-tokens-as-token-ids",
+               "Logprobs name tokens as token_id:N, unless a request says otherwise",
+               line.serving.tokens_as_ids);
+  flags.toggle("--exclude-tools-when-tool-choice-none,!--no-exclude-tools-when-tool-choice-none",
+               "With tool_choice none, keep the tools out of the prompt",
+               line.serving.hide_unchosen_tools);
   flags.value("--per-request-spec-decode-metrics", "none|summary|detailed",
               "What each reply says about its speculation (summary)", [&](Text name) {
                 server.speculation_detail = read_choice<SpeculationDetail>(
@@ -58,8 +64,8 @@ void declare_access(const FlagGroup& flags, ServerOptions& server) {
   flags.value("--allowed-origins", "JSON", "The web origins that may call the server, as a list",
               [&](Text list) { server.allowed_origins = read_strings(list); });
   flags.values("--allowed-hosts", "NAME...",
-               "More names that a request may give as its Host, if the server is on loopback and "
-               "has no key",
+               "Names besides loopback that a request may give as its Host; *.example.com and * "
+               "work. Without it, only a keyless server on loopback checks the Host",
                [&](Text list) {
                  for (Text name : read_strings(list))
                    server.allowed_hosts.push_back(read_name(name));
@@ -88,7 +94,7 @@ void declare_limits(const FlagGroup& flags, ServerLimits& limits) {
               "most an eighth of it (1024)",
               [&](Text n) { limits.max_queued_sequences = read_count(n); });
   flags.value("--idle-timeout", "SECONDS",
-              "Drop a client that sends or reads nothing for so long (60)",
+              "Drop a client that is silent, or falls behind 8 KiB/s, for so long (60)",
               [&](Text s) { limits.idle_seconds = read_number(s, 0.001, kDay); });
   flags.value("--shutdown-timeout", "SECONDS", "Left to running requests after SIGTERM (30)",
               [&](Text s) { limits.drain_seconds = read_number(s, 0, kDay); });

@@ -55,7 +55,9 @@ Job greedy_job(const CommandLine& line, const ServedModel& model, Json body) {
   Json& kept = body["truncate_prompt_tokens"];
   const bool is_cut = kept.is_number() && kept > 0 && kept < kMostPromptTokens;
   if (!is_cut && model.limits().max_context > kMostPromptTokens) kept = kMostPromptTokens;
-  const bool has_length = !body["max_tokens"].is_null() || !body["max_completion_tokens"].is_null();
+  const bool has_length = std::ranges::any_of(kLengthFields, [&](std::string_view field) {
+    return body.contains(field) && !body[field].is_null();
+  });
   if (!has_length) body["max_tokens"] = 1;  // the engine fits the real one to the context
 
   Job asked = std::move(read_request(model, body).choices.front().job);

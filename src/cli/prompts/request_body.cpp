@@ -1,6 +1,7 @@
 #include "cli/prompts/request_body.h"
 
 #include "base/json.h"
+#include "request/request.h"
 
 namespace outrider {
 namespace {
@@ -29,8 +30,10 @@ void apply_request_flags(const RequestFlags& flags, FlagPriority priority, Json&
   set("top_p", flags.top_p);
   set("top_k", flags.top_k);
   set("seed", flags.seed);
+  if (flags.max_tokens && priority == FlagPriority::kOverride) {
+    for (const std::string_view field : kLengthFields) body.erase(field);
+  }
   set("max_tokens", flags.max_tokens);
-  if (flags.max_tokens && priority == FlagPriority::kOverride) body.erase("max_completion_tokens");
   if (flags.system) add_system_message(*flags.system, body);
 }
 

@@ -15,6 +15,7 @@
 #include "cli/replies/reply_json.h"
 #include "cli/replies/running_request.h"
 #include "cli/terminal.h"
+#include "text/utf8.h"
 
 namespace outrider {
 namespace {
@@ -75,11 +76,16 @@ class FileRun {
   void start(Json row, Entry& entry) {
     entry.ids = ids_of(row);
     entry.is_batch_line = is_batch_line(row);
+    const bool is_written_as_request = is_request(row);
     Json body = body_of(std::move(row), chats(line_, model_));
     if (!entry.is_batch_line) settle_text_prompt(entry, body);
     entry.is_chat = body.contains("messages");
     Request request = read_with_flags(line_, model_, std::move(body));
     request.reply.stream = false;
+    for (const std::string& key : request.ignored) {
+      if (is_written_as_request)
+        warn_once(entry, fmt::format("`{}` has no effect", utf8::excerpt(key)));
+    }
     entry.running = std::make_unique<RunningRequest>(engine_, std::move(request));
   }
 
