@@ -105,8 +105,14 @@ def test_a_table_is_read_as_text_with_a_warning(outrider, chat, tmp_path):
 
 
 @pytest.mark.parametrize(("content", "words"), [("\n", "found none"), ("Why?\n", ".txt")])
-def test_generate_says_why_a_file_has_no_requests(outrider, chat, content, words):
-    assert words in run(outrider, "generate", *chat, "--input", "-", stdin=content, status=1).stderr
+def test_generate_says_why_a_file_has_no_requests(outrider, chat, tmp_path, content, words):
+    file = tmp_path / "prompts"
+    file.write_text(content)
+    assert words in run(outrider, "generate", *chat, "--input", file, status=1).stderr
+
+
+def test_a_pipe_may_close_with_no_request(outrider, chat):
+    assert generate(outrider, chat[0], []) == []
 
 
 def test_a_line_that_does_not_decode_spoils_no_other(outrider, chat, tmp_path):

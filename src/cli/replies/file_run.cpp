@@ -2,6 +2,7 @@
 
 #include <ctime>
 #include <deque>
+#include <filesystem>
 #include <set>
 
 #include "base/error.h"
@@ -36,7 +37,10 @@ class FileRun {
         write(queue_.front());
       }
     }
-    if (answered_ == 0 && !failed_) fail("{}: expected prompts, found none", file_.name());
+    // A program at the other end of a pipe may have nothing to ask, and /dev/null only loads.
+    if (answered_ == 0 && !failed_ && std::filesystem::is_regular_file(line_.input)) {
+      fail("{}: expected prompts, found none", file_.name());
+    }
     log::info("Answered {} with {} in {:.2f} s", counted(answered_, "request"),
               counted(tokens_, "token"), stopwatch.seconds());
     return !failed_;
