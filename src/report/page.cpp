@@ -4,11 +4,12 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
+#include <system_error>
 
 #include "base/error.h"
 #include "report/markup.h"
+#include "report/replace_file.h"
 
 namespace outrider {
 namespace {
@@ -53,8 +54,8 @@ svg .whisker { stroke: var(--ink) }
 </style>
 )";
 
-[[noreturn]] void fail_to_write(const std::string& path) {
-  fail("{}: the report cannot be written: {}", path, std::strerror(errno));
+[[noreturn]] void fail_to_write(const std::string& path, int error) {
+  fail("{}: the report cannot be written: {}", path, std::strerror(error));
 }
 
 }  // namespace
@@ -95,10 +96,11 @@ void Page::charts(const std::vector<Chart>& charts) {
 }
 
 void Page::save(const std::string& path) const {
-  std::FILE* file = std::fopen(path.c_str(), "w");
-  if (file == nullptr) fail_to_write(path);
-  const bool written = std::fputs((html_ + "</html>\n").c_str(), file) >= 0;
-  if (std::fclose(file) != 0 || !written) fail_to_write(path);
+  try {
+    replace_file(path, html_ + "</html>\n");
+  } catch (const std::system_error& error) {
+    fail_to_write(path, error.code().value());
+  }
 }
 
 void require_writable(const std::string& path) {
@@ -108,7 +110,7 @@ void require_writable(const std::string& path) {
   } else if (errno == EEXIST) {
     descriptor = open(path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
   }
-  if (descriptor < 0) fail_to_write(path);
+  if (descriptor < 0) fail_to_write(path, errno);
   close(descriptor);
 }
 

@@ -1,8 +1,10 @@
 #include "server/access.h"
 
+#include <arpa/inet.h>
 #include <strings.h>
 
 #include <algorithm>
+#include <cctype>
 
 namespace outrider {
 namespace {
@@ -27,7 +29,46 @@ bool is_allowed(std::string_view origin, const std::vector<std::string>& origins
   });
 }
 
+// "Example.com.:80" gives "example.com", and "[::1]:80" gives "::1".
+std::string host_name(std::string_view host) {
+  if (host.starts_with('[')) {
+    host = host.substr(1, host.find(']') - 1);
+  } else if (host.find(':') == host.rfind(':')) {
+    host = host.substr(0, host.find(':'));
+  }
+  if (host.ends_with('.')) host.remove_suffix(1);
+  std::string name(host);
+  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return name;
+}
+
+bool is_loopback(const std::string& name) {
+  if (in_addr address{}; inet_pton(AF_INET, name.c_str(), &address) == 1) {
+    return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET ||
+           address.s_addr == INADDR_ANY;
+  }
+  return name == "::1" || name == "localhost" || name.ends_with(".localhost");
+}
+
 }  // namespace
+
+bool names_a_foreign_host(const HttpRequest& request, const ServerOptions& options) {
+  if (request.header("host").empty()) return false;  // a browser always sends one
+  const std::string name = host_name(request.header("host"));
+  if (is_loopback(name) || name == host_name(options.host)) return false;
+  return std::ranges::none_of(options.allowed_hosts, [&](const std::string& allowed) {
+    const std::string pattern = host_name(allowed);
+    if (pattern.starts_with("*.")) return name.ends_with(pattern.substr(1));
+    return pattern == "*" || pattern == name;
+  });
+}
+
+std::string path_within(std::string_view root_path, std::string_view path) {
+  if (root_path.empty() || !path.starts_with(root_path)) return std::string(path);
+  const std::string_view rest = path.substr(root_path.size());
+  if (rest.empty()) return "/";
+  return std::string(rest.starts_with('/') ? rest : path);
+}
 
 std::optional<std::size_t> key_holder(const HttpRequest& request,
                                       const std::vector<std::string>& keys) {
@@ -52,10 +93,12 @@ HttpHeaders cors_headers(const HttpRequest& request, const std::vector<std::stri
   if (origin.empty() || !is_allowed(origin, origins)) return headers;
   headers.emplace_back("Access-Control-Allow-Origin", is_allowed("*", origins) ? "*" : origin);
   if (request.method == "OPTIONS") {
-    headers.emplace_back("Access-Control-Allow-Methods", "GET, POST, OPTIONS");
+    headers.emplace_back("Access-Control-Allow-Methods", "GET, POST, DELETE, OPTIONS");
     headers.emplace_back("Access-Control-Allow-Headers",
                          request.header("access-control-request-headers"));
     headers.emplace_back("Access-Control-Max-Age", "600");
+  } else {
+    headers.emplace_back("Access-Control-Expose-Headers", "*");
   }
   return headers;
 }

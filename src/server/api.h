@@ -7,6 +7,7 @@
 #include "server/model_catalog.h"
 #include "server/options.h"
 #include "server/replicas.h"
+#include "server/request_log.h"
 #include "server/response_store.h"
 
 namespace outrider {
@@ -14,8 +15,13 @@ namespace outrider {
 // The routes, and who may use them. What it is given outlives it.
 class Api final : public HttpService {
  public:
-  Api(Replicas& engine, const ServedModel& model, const ServerOptions& options)
-      : engine_(engine), model_(model), options_(options), catalog_(model, options) {}
+  Api(Replicas& engine, const RequestLog& request_log, const ServedModel& model,
+      const ServerOptions& options)
+      : engine_(engine),
+        request_log_(request_log),
+        model_(model),
+        options_(options),
+        catalog_(model, options) {}
 
   std::optional<HttpResponse> screen(const HttpRequest& head) override;
   void serve(HttpRequest request, Exchange& exchange) override;
@@ -28,6 +34,7 @@ class Api final : public HttpService {
   HttpHeaders common_headers(const HttpRequest& head, const std::string& request_id) const;
 
   Replicas& engine_;
+  const RequestLog& request_log_;
   const ServedModel& model_;
   const ServerOptions& options_;
   const ModelCatalog catalog_;

@@ -1,8 +1,12 @@
 #include "server/api_error.h"
 
+#include <new>
+#include <system_error>
+
 #include "base/json.h"
 #include "base/log.h"
 #include "base/overloaded.h"
+#include "server/http.h"
 #include "text/field.h"
 
 namespace outrider {
@@ -30,6 +34,14 @@ ErrorTypes types_of(int status) {
   }
 }
 
+bool is_a_shortage(const std::exception& error) {
+  const auto* failed_call = dynamic_cast<const std::system_error*>(&error);
+  if (failed_call == nullptr) return false;
+  const std::error_code& code = failed_call->code();
+  return code == std::errc::resource_unavailable_try_again ||
+         code == std::errc::not_enough_memory || code == std::errc::too_many_files_open;
+}
+
 }  // namespace
 
 ApiError ApiError::malformed(const std::string& message) {
@@ -49,7 +61,11 @@ ApiError ApiError::current() {
     return {503, error.what()};
   } catch (const Error& error) {
     return {400, error.what()};
+  } catch (const std::bad_alloc&) {
+    return {503, std::string(kOutOfMemory)};
   } catch (const std::exception& error) {
+    if (is_a_shortage(error))
+      return {503, "the server is out of threads or files; try again shortly"};
     log::error("A request failed: {}", error.what());
     return {500, "internal error; the server's log has the cause"};
   }

@@ -13,9 +13,12 @@ namespace outrider {
 
 using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
 
+constexpr std::string_view kShuttingDown = "the server is shutting down; try again shortly";
+constexpr std::string_view kOutOfMemory = "the server is out of memory; try again shortly";
+
 struct HttpRequest {
   std::string method;   // HEAD reads as GET
-  std::string path;     // without its query
+  std::string path;     // without its query or the server's root path
   HttpHeaders headers;  // names are in lower case
   std::string body;
   std::string query;  // as it was sent, after the "?"
@@ -44,9 +47,10 @@ class Exchange {
   virtual void respond(HttpResponse response) = 0;
   virtual void begin_stream(HttpResponse start) = 0;
   virtual void write(std::string text) = 0;
-  virtual void end_stream() = 0;
+  // `status` is what a whole response would have had. The log takes it, and a failure's `reason`.
+  virtual void end_stream(int status, std::string reason) = 0;
 
-  // Stopped once the client has gone, or has been dropped.
+  // Stopped once the client has gone, or the server is shutting down and will wait no longer.
   virtual std::stop_token client() const = 0;
 
   // For what the service holds on this client's behalf.
@@ -62,7 +66,7 @@ class HttpService {
   // Gives the response if the head decides it.
   virtual std::optional<HttpResponse> screen(const HttpRequest& head) = 0;
 
-  // Answers any other request, on a thread of that request's own. It throws nothing.
+  // Answers any other request, on a thread of that request's own. It throws only bad_alloc.
   virtual void serve(HttpRequest request, Exchange& exchange) = 0;
 
   // The response to a request that the server itself turns away. `head` may be empty.

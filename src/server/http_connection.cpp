@@ -2,14 +2,17 @@
 
 #include <fmt/core.h>
 
+#include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
-#include <boost/beast/core/buffers_to_string.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/http/chunk_encode.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <cctype>
 #include <optional>
+
+#include "base/function_ref.h"
+#include "server/access.h"
+#include "server/listening_socket.h"
 
 namespace outrider {
 namespace {
@@ -23,13 +26,17 @@ constexpr std::uint32_t kMaxHeadBytes = 32 << 10;
 constexpr std::size_t kFirstReadBytes = 2 << 10;  // what an idle connection holds
 constexpr std::size_t kReadBytes = 16 << 10;
 constexpr std::size_t kMaxUnsentBytes = 64 << 20;  // of a stream whose reader lags
-constexpr std::size_t kLaggingBytes = 1 << 20;     // it may hold these even if the memory is full
+constexpr std::size_t kLaggingBytes = 1 << 20;     // a reply may hold these though memory is full
+constexpr double kLeastBytesPerSecond = 8 << 10;
 constexpr double kLingerSeconds = 5;
 
 HttpRequest head_of(const http::request_header<>& head) {
+  const std::string_view target = head.target();
+  const std::size_t mark = target.find('?');
   HttpRequest request{
       .method = head.method() == http::verb::head ? "GET" : std::string(head.method_string()),
-      .path = std::string(head.target().substr(0, head.target().find('?')))};
+      .path = std::string(target.substr(0, mark)),
+      .query = std::string(mark == target.npos ? "" : target.substr(mark + 1))};
   for (const auto& field : head) {
     std::string name(field.name_string());
     for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
@@ -38,54 +45,64 @@ HttpRequest head_of(const http::request_header<>& head) {
   return request;
 }
 
+// A value may repeat a client's text, which must not be able to end its line.
+std::string header_line(const std::string& name, std::string value) {
+  std::ranges::replace_if(value, [](unsigned char c) { return std::iscntrl(c) != 0; }, ' ');
+  return name + ": " + value + "\r\n";
+}
+
 class Connection final : public HttpConnection, public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Socket socket, Owner& owner, HttpService& service, RequestMemory& memory,
-             const ServerLimits& limits)
-      : socket_(std::move(socket)),
-        owner_(owner),
-        service_(service),
-        limits_(limits),
-        claim_(memory) {
+  Connection(std::unique_ptr<Channel> channel, const Context& context)
+      : channel_(std::move(channel)), context_(context) {
     error_code ignored;
-    socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
-    socket_.non_blocking(true, ignored);
-    owner_.opened(*this);
+    channel_->socket().set_option(asio::ip::tcp::no_delay(true), ignored);
   }
 
-  void read_head() {
-    phase_ = Phase::kReading;
-    request_ = {};
-    head_bytes_ = 0;
-    parser_.emplace();
-    parser_->header_limit(kMaxHeadBytes);
-    parser_->body_limit(limits_.max_body_bytes);
-    set_deadline(limits_.idle_seconds);
-    read();
+  void start() override {
+    guard([this] {
+      set_deadline(limits_.idle_seconds);
+      channel_->open(callback(&Connection::on_opened));
+    });
   }
 
   Timer::time_point deadline() const override { return timer_.expiry(); }
 
-  void close() override {
-    if (phase_ == Phase::kClosed) return;
-    phase_ = Phase::kClosed;
-    error_code ignored;
-    socket_.close(ignored);
-    timer_.cancel();
-    client_.request_stop();
-    owner_.closed(*this);
-  }
-
   void close_when_idle() override {
     last_request_ = true;
-    if (phase_ == Phase::kLingering || (phase_ == Phase::kReading && !parser_->got_some())) close();
+    const bool is_idle = phase_ == Phase::kOpening || phase_ == Phase::kLingering ||
+                         (phase_ == Phase::kReading && !parser_->got_some());
+    if (is_idle) close();
+  }
+
+  // Only the service can write a stream's error event, and it does when its client is stopped.
+  void interrupt() override {
+    guard([this] {
+      if (owes_a_status()) refuse(503, std::string(kShuttingDown));
+      client_.request_stop();
+    });
+  }
+
+  void close() override {
+    if (phase_ == Phase::kClosed) return;
+    const auto self = shared_from_this();  // the owner may hold the last reference
+    const bool was_serving = is_serving();
+    phase_ = Phase::kClosed;
+    error_code ignored;
+    channel_->socket().close(ignored);
+    timer_.cancel();
+    client_.request_stop();
+    context_.owner.closed(*this);
+    if (was_serving) context_.log.abandoned(visit());
   }
 
  private:
   enum class Phase : std::uint8_t {
+    kOpening,
     kReading,
-    kServing,    // the response is being made, and written as it comes
-    kFinishing,  // all of it is here, and some is still to be written
+    kServing,    // the service has the request
+    kStreaming,  // and has begun a response, which is written as it comes
+    kFinishing,  // all of the response is here, and some is still to be written
     kLingering,
     kClosed,
   };
@@ -97,7 +114,7 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
         : connection_(std::move(connection)), client_(connection_->client_.get_token()) {}
 
     void respond(HttpResponse response) override {
-      send([response = std::move(response)](Connection& to) { to.respond(response); });
+      send([whole = std::move(response)](Connection& to) mutable { to.deliver(std::move(whole)); });
     }
     void begin_stream(HttpResponse start) override {
       send([start = std::move(start)](Connection& to) { to.begin_stream(start); });
@@ -105,16 +122,18 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
     void write(std::string text) override {
       send([text = std::move(text)](Connection& to) { to.write_chunk(text); });
     }
-    void end_stream() override {
-      send([](Connection& to) { to.end_stream(); });
+    void end_stream(int status, std::string reason) override {
+      send([status, reason = std::move(reason)](Connection& to) { to.end_stream(status, reason); });
     }
     std::stop_token client() const override { return client_; }
-    RequestMemory::Claim new_claim() const override { return connection_->claim_.sibling(); }
+    RequestMemory::Claim new_claim() const override {
+      return RequestMemory::Claim(connection_->context_.work_memory);
+    }
 
    private:
     void send(std::function<void(Connection&)> call) {
       asio::post(connection_->executor_, [connection = connection_, call = std::move(call)] {
-        if (connection->phase_ == Phase::kServing) call(*connection);
+        if (connection->is_serving()) connection->guard([&] { call(*connection); });
       });
     }
 
@@ -122,12 +141,61 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
     std::stop_token client_;
   };
 
+  bool is_serving() const { return phase_ == Phase::kServing || phase_ == Phase::kStreaming; }
+  bool owes_a_status() const { return phase_ == Phase::kReading || phase_ == Phase::kServing; }
+  RequestLog::Visit visit() const { return {request_, peer_, since_head_.seconds()}; }
+
+  // Every step runs in here, so that a failed allocation costs one request and no more.
+  void guard(FunctionRef<void()> step) {
+    try {
+      step();
+    } catch (const std::bad_alloc&) {
+      give_up();
+    }
+  }
+
+  void give_up() {
+    last_request_ = true;
+    client_.request_stop();
+    try {
+      if (owes_a_status()) return refuse(503, std::string(kOutOfMemory));
+    } catch (const std::bad_alloc&) {
+      // There is no memory even to say so.
+    }
+    close();
+  }
+
+  Channel::Done callback(void (Connection::*step)(error_code, std::size_t)) {
+    return [self = shared_from_this(), step](error_code error, std::size_t bytes) {
+      if (self->phase_ != Phase::kClosed) self->guard([&] { (*self.*step)(error, bytes); });
+    };
+  }
+
   // Reading a request.
 
+  void on_opened(error_code error, std::size_t /*bytes*/) {
+    if (!error) return read_head();
+    // A client that only connects and goes, as a load balancer's probe does, is no news.
+    if (std::string_view(error.category().name()) == "asio.ssl") {
+      context_.log.dropped(peer_, "its TLS handshake failed: " + error.message());
+    }
+    close();
+  }
+
+  void read_head() {
+    parser_.emplace();
+    parser_->header_limit(kMaxHeadBytes);
+    parser_->body_limit(limits_.max_body_bytes);
+    phase_ = Phase::kReading;
+    request_ = {};
+    head_bytes_ = 0;
+    set_deadline(limits_.idle_seconds);
+    parse();
+  }
+
   // The head's bytes are counted here, since the parser's limit starts again with each piece.
-  void read() {
-    while (phase_ == Phase::kReading) {
-      if (input_.size() == 0) return receive();
+  void parse() {
+    while (phase_ == Phase::kReading && input_.size() > 0) {
       const bool had_head = parser_->is_header_done();
       error_code error;
       const std::size_t used = parser_->put(input_.data(), error);
@@ -137,36 +205,62 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
         const std::size_t unparsed = error == http::error::need_more ? input_.size() : 0;
         if (head_bytes_ + unparsed > kMaxHeadBytes) error = http::error::header_limit;
       }
-      if (error == http::error::need_more) return receive();
-      if (error) return on_read_error(error);
+      if (error == http::error::need_more && input_.size() < input_.max_size()) break;
+      if (error) return refuse_unread(error);
       had_head ? on_body() : on_head();
     }
+    receive();
   }
 
+  // It goes on while a request is served, since only a read shows that the client has gone.
   void receive() {
     const std::size_t room = input_.max_size() - input_.size();
-    if (room == 0) return on_read_error(http::error::buffer_overflow);
-    const std::size_t wanted = parser_->got_some() ? kReadBytes : kFirstReadBytes;
-    socket_.async_read_some(input_.prepare(std::min(wanted, room)),
-                            [self = shared_from_this()](error_code error, std::size_t bytes) {
-                              if (self->phase_ != Phase::kReading) return;
-                              if (error) return self->on_read_error(error);
-                              self->input_.commit(bytes);
-                              if (self->parser_->is_header_done()) {
-                                self->set_deadline(self->limits_.idle_seconds);
-                              }
-                              self->read();
-                            });
+    if (is_receiving_ || room == 0 || (phase_ != Phase::kReading && !is_serving())) return;
+    const bool expects_more = phase_ == Phase::kReading && parser_->got_some();
+    const std::size_t wanted = std::min(expects_more ? kReadBytes : kFirstReadBytes, room);
+    if (incoming_.size() != wanted) incoming_ = std::vector<char>(wanted);
+    channel_->read(incoming_, callback(&Connection::on_received));
+    is_receiving_ = true;
+  }
+
+  void on_received(error_code error, std::size_t bytes) {
+    is_receiving_ = false;
+    if (phase_ == Phase::kLingering || (error && phase_ == Phase::kFinishing)) return;
+    if (error == asio::error::eof && phase_ == Phase::kReading && parser_->got_some()) {
+      return refuse_unread(http::error::partial_message);
+    }
+    if (error) return close();
+    input_.commit(asio::buffer_copy(input_.prepare(bytes), asio::buffer(incoming_, bytes)));
+    if (phase_ == Phase::kReading && parser_->is_header_done()) extend_deadline(bytes);
+    parse();
+  }
+
+  void take_head() {
+    request_ = head_of(parser_->get());
+    request_.path = path_within(context_.options.root_path, request_.path);
+    since_head_ = {};
   }
 
   void on_head() {
-    request_ = head_of(parser_->get());
-    if (const auto response = service_.screen(request_)) return respond(*response);
+    take_head();
+    if (context_.checks_host && names_a_foreign_host(request_, context_.options)) {
+      return refuse(403, std::string(kForeignHost));
+    }
+    if (auto response = screen()) return respond(std::move(*response));
     if (beast::iequals(request_.header("expect"), "100-continue")) {
       write("HTTP/1.1 100 Continue\r\n\r\n");
     }
     if (parser_->is_done()) return serve();
     set_deadline(limits_.idle_seconds);
+  }
+
+  // A route may itself start like the root path, as /v1/models does under --root-path /v1.
+  std::optional<HttpResponse> screen() {
+    auto response = context_.service.screen(request_);
+    if (!response || response->status != 404 || context_.options.root_path.empty()) return response;
+    request_ = head_of(parser_->get());
+    auto unprefixed = context_.service.screen(request_);
+    return unprefixed && unprefixed->status == 404 ? response : unprefixed;
   }
 
   void on_body() {
@@ -176,20 +270,18 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
     if (parser_->is_done()) serve();
   }
 
-  void on_read_error(error_code error) {
+  void refuse_unread(error_code error) {
     last_request_ = true;
-    request_ = head_of(parser_->get());
-    if (error == asio::error::eof && parser_->got_some()) error = http::error::partial_message;
+    take_head();
     if (error == http::error::body_limit) {
       refuse(413, fmt::format("the body is larger than {} bytes", limits_.max_body_bytes));
-    } else if (error == http::error::header_limit || error == http::error::buffer_overflow) {
+    } else if (error == http::error::header_limit || error == http::error::need_more) {
       refuse(431, fmt::format("the headers are larger than {} bytes", kMaxHeadBytes));
-    } else if (error == asio::error::operation_aborted && parser_->got_some()) {
-      refuse(408, fmt::format("the request did not arrive within {} s", limits_.idle_seconds));
-    } else if (error.category() == error_code(http::error::bad_method).category()) {
-      refuse(400, "malformed HTTP request: " + error.message());
+    } else if (error == asio::error::timed_out) {
+      refuse(408, fmt::format("the request came too slowly, and fell {} s behind (--idle-timeout)",
+                              limits_.idle_seconds));
     } else {
-      close();
+      refuse(400, "malformed HTTP request: " + error.message());
     }
   }
 
@@ -199,44 +291,53 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
     HttpRequest request = request_;
     request.body = std::move(parser_->get().body());
     claim_.record(0);  // the service claims it from here on
-    const bool started = owner_.start_thread([&service = service_, request = std::move(request),
-                                              courier = Courier(shared_from_this())]() mutable {
-      service.serve(std::move(request), courier);
-    });
-    if (!started) return refuse(503, "the server has too many requests; try again shortly");
-    watch_for_hangup();
+    const bool started = context_.owner.start_thread(
+        [&service = context_.service, request = std::move(request),
+         courier = Courier(shared_from_this())]() mutable {
+          service.serve(std::move(request), courier);
+        },
+        // A service that ends without having answered had no memory to answer with.
+        [self = shared_from_this(), number = ++requests_served_] {
+          if (self->is_serving() && self->requests_served_ == number) self->give_up();
+        });
+    if (!started) refuse(503, "the server has too many requests; try again shortly");
   }
 
-  // A socket that is readable and has nothing to read is closed. The watch may outlast its
-  // request, and then ends with the first byte of the next.
-  void watch_for_hangup() {
-    socket_.async_wait(Socket::wait_read, [self = shared_from_this()](error_code error) {
-      if (error || self->phase_ != Phase::kServing) return;
-      char byte = 0;
-      self->socket_.receive(asio::buffer(&byte, 1), Socket::message_peek, error);
-      if (error == asio::error::would_block) return self->watch_for_hangup();
-      if (error) self->close();
-    });
-  }
-
-  // Writing a response.
+  // Writing a response. Each passes through respond() or end_stream(), and so into the log.
 
   void refuse(int status, std::string message) {
     std::string().swap(parser_->get().body());
-    respond(service_.refusal(request_, status, std::move(message)));
+    respond(context_.service.refusal(request_, status, std::move(message)));
   }
 
-  void respond(const HttpResponse& response) {
+  void deliver(HttpResponse response) {
+    if (!has_room_for(response.body.size())) {
+      return refuse(503, std::string(RequestMemory::kRefusal));
+    }
+    respond(std::move(response));
+  }
+
+  void respond(HttpResponse response) {
+    std::string head =
+        head_text(response, fmt::format("Content-Length: {}\r\n", response.body.size()));
+    finish(response.status, response.status >= 400 ? reason_of(response) : "");
+    if (parser_->get().method() == http::verb::head) return write(std::move(head));
+    if (response.body.size() < kReadBytes) return write(head + response.body);
+    write(std::move(head));
+    write(std::move(response.body));
+  }
+
+  void finish(int status, std::string_view reason) {
+    status >= 400 ? context_.log.refused(visit(), status, reason)
+                  : context_.log.answered(visit(), status);
     phase_ = Phase::kFinishing;
-    const bool has_body = parser_->get().method() != http::verb::head;
-    write(head_text(response, fmt::format("Content-Length: {}\r\n", response.body.size())) +
-          (has_body ? response.body : ""));
   }
 
   // Without chunks, as in HTTP/1.0, the end of the connection ends the stream.
   bool has_chunks() const { return parser_->get().version() >= 11; }
 
   void begin_stream(const HttpResponse& start) {
+    phase_ = Phase::kStreaming;
     last_request_ |= !has_chunks();
     write(head_text(start, has_chunks() ? "Transfer-Encoding: chunked\r\n" : ""));
     write_chunk(start.body);
@@ -244,15 +345,13 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
 
   void write_chunk(const std::string& text) {
     if (text.empty()) return;
-    const bool has_room =
-        unsent_.size() < kLaggingBytes || claim_.resize(held_bytes() + text.size());
-    if (unsent_.size() > kMaxUnsentBytes || !has_room) return close();
-    write(has_chunks() ? beast::buffers_to_string(http::make_chunk(asio::buffer(text))) : text);
+    if (unsent_.size() > kMaxUnsentBytes || !has_room_for(text.size())) return drop_slow_reader();
+    write(has_chunks() ? fmt::format("{:x}\r\n{}\r\n", text.size(), text) : text);
   }
 
-  void end_stream() {
-    phase_ = Phase::kFinishing;
-    write(has_chunks() ? beast::buffers_to_string(http::make_chunk_last()) : "");
+  void end_stream(int status, std::string_view reason) {
+    finish(status, reason);
+    write(has_chunks() ? "0\r\n\r\n" : "");
   }
 
   std::string head_text(const HttpResponse& response, std::string_view framing) {
@@ -261,100 +360,129 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
         fmt::format("HTTP/1.1 {} {}\r\nConnection: {}\r\n{}", response.status,
                     std::string_view(http::obsolete_reason(http::int_to_status(response.status))),
                     last_request_ ? "close" : "keep-alive", framing);
-    for (const auto& [name, value] : response.headers) text += name + ": " + value + "\r\n";
+    for (const auto& [name, value] : response.headers) text += header_line(name, value);
     return text + "\r\n";
   }
 
   std::size_t held_bytes() const { return sending_.size() + unsent_.size(); }
 
-  void write(std::string_view text) {
-    unsent_ += text;
+  bool has_room_for(std::size_t bytes) {
+    return unsent_.size() + bytes < kLaggingBytes || claim_.resize(held_bytes() + bytes);
+  }
+
+  void write(std::string text) {
+    unsent_.empty() ? unsent_ = std::move(text) : unsent_ += text;
     claim_.record(held_bytes());
-    if (sending_.empty()) send_more();
+    if (!sending_.empty()) return;
+    set_deadline(limits_.idle_seconds);
+    send_more();
   }
 
   void send_more() {
     if (sent_ == sending_.size()) {
       sending_.swap(unsent_);
       std::string().swap(unsent_);  // assigning would keep its buffer
-      claim_.record(held_bytes());
+      if (phase_ != Phase::kReading) claim_.record(held_bytes());
       sent_ = 0;
     }
     if (sending_.empty()) return on_all_sent();
-    set_deadline(limits_.idle_seconds);
-    socket_.async_write_some(asio::buffer(sending_) + sent_,
-                             [self = shared_from_this()](error_code error, std::size_t bytes) {
-                               if (error || self->phase_ == Phase::kClosed) return self->close();
-                               self->sent_ += bytes;
-                               self->send_more();
-                             });
+    channel_->write(std::string_view(sending_).substr(sent_), callback(&Connection::on_sent));
+  }
+
+  void on_sent(error_code error, std::size_t bytes) {
+    if (error) return close();
+    sent_ += bytes;
+    extend_deadline(bytes);
+    send_more();
   }
 
   void on_all_sent() {
-    if (phase_ == Phase::kServing) clear_deadline();
+    if (is_serving()) clear_deadline();
     if (phase_ != Phase::kFinishing) return;
     if (!last_request_) return read_head();
-    if (parser_->is_done() && input_.size() == 0) return close();
-    // Closing on unread input resets the connection, and the client may lose the response.
     phase_ = Phase::kLingering;
-    error_code ignored;
-    socket_.shutdown(Socket::shutdown_send, ignored);
     set_deadline(kLingerSeconds);
-    discard_input();
+    channel_->conclude(callback(&Connection::on_concluded));
   }
 
-  void discard_input() {
+  // Closing on unread input resets the connection, and the client may lose the response.
+  void on_concluded(error_code error, std::size_t /*bytes*/) {
+    if (error || (parser_->is_done() && input_.size() == 0)) return close();
+    channel_->socket().shutdown(Socket::shutdown_send, error);
+    discard_input(error, 0);
+  }
+
+  void discard_input(error_code error, std::size_t /*bytes*/) {
+    if (error) return close();
     input_.clear();
-    socket_.async_read_some(input_.prepare(kReadBytes),
-                            [self = shared_from_this()](error_code error, std::size_t) {
-                              error ? self->close() : self->discard_input();
-                            });
+    channel_->socket().async_read_some(input_.prepare(kReadBytes),
+                                       callback(&Connection::discard_input));
+  }
+
+  void drop_slow_reader() {
+    context_.log.dropped(peer_, "it read its reply too slowly");
+    close();
   }
 
   // The one deadline, for whatever the connection is waiting for.
 
-  void set_deadline(double seconds) {
-    timer_.expires_after(timer_duration(seconds));
-    timer_.async_wait([self = shared_from_this()](error_code error) {
-      if (!error && self->timer_.expiry() <= Timer::clock_type::now()) self->on_deadline();
-    });
+  void set_deadline(double seconds) { set_deadline(now() + timer_duration(seconds)); }
+
+  void set_deadline(Timer::time_point time) {
+    timer_.expires_at(time);
+    timer_.async_wait(
+        [done = callback(&Connection::on_timer)](error_code error) { done(error, 0); });
+  }
+
+  // Bytes buy time at the least rate, and no more can be saved up than the idle time. So neither a
+  // trickle nor a burst followed by a trickle holds memory for long.
+  void extend_deadline(std::size_t bytes) {
+    if (deadline() == Timer::time_point::max()) return;
+    const auto bought = timer_duration(static_cast<double>(bytes) / kLeastBytesPerSecond);
+    set_deadline(std::min(deadline() + bought, now() + timer_duration(limits_.idle_seconds)));
   }
 
   void clear_deadline() { timer_.expires_at(Timer::time_point::max()); }
 
-  void on_deadline() {
-    if (phase_ != Phase::kReading) return close();
-    error_code ignored;
-    socket_.cancel(ignored);
-    set_deadline(kLingerSeconds);  // in case no read was waiting just then
+  void on_timer(error_code error, std::size_t /*bytes*/) {
+    if (error || deadline() > now()) return;
+    if (!sending_.empty()) return drop_slow_reader();
+    if (phase_ != Phase::kReading || !parser_->got_some()) return close();
+    refuse_unread(asio::error::timed_out);
   }
 
-  Socket socket_;
-  const NetworkExecutor executor_ = socket_.get_executor();
+  static Timer::time_point now() { return Timer::clock_type::now(); }
+
+  const std::unique_ptr<Channel> channel_;
+  const Context& context_;
+  const ServerLimits& limits_ = context_.options.limits;
+  const NetworkExecutor executor_ = channel_->socket().get_executor();
+  const std::string peer_ = peer_of(channel_->socket());
   Timer timer_{executor_};
-  Owner& owner_;
-  HttpService& service_;
-  const ServerLimits& limits_;
-  RequestMemory::Claim claim_;  // for the body as it arrives, then for the unsent response
-  Phase phase_ = Phase::kReading;
+  RequestMemory::Claim claim_{context_.transfer_memory};  // the body, then the unsent response
+  Phase phase_ = Phase::kOpening;
   bool last_request_ = false;
+  std::uint64_t requests_served_ = 0;
   std::stop_source client_;
 
+  bool is_receiving_ = false;
+  std::vector<char> incoming_;  // the channel's while it is receiving
   beast::flat_buffer input_{2 * kMaxHeadBytes};
   std::optional<http::request_parser<http::string_body>> parser_;
   std::size_t head_bytes_ = 0;
   HttpRequest request_;  // its head
+  Stopwatch since_head_;
 
-  std::string sending_;  // the socket has been given this, and has taken `sent_` bytes
+  std::string sending_;  // the channel has been given this, and has taken `sent_` bytes
   std::size_t sent_ = 0;
   std::string unsent_;
 };
 
 }  // namespace
 
-void HttpConnection::start(Socket socket, Owner& owner, HttpService& service, RequestMemory& memory,
-                           const ServerLimits& limits) {
-  std::make_shared<Connection>(std::move(socket), owner, service, memory, limits)->read_head();
+std::shared_ptr<HttpConnection> HttpConnection::make(std::unique_ptr<Channel> channel,
+                                                     const Context& context) {
+  return std::make_shared<Connection>(std::move(channel), context);
 }
 
 }  // namespace outrider

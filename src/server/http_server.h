@@ -6,7 +6,7 @@
 
 #include "server/http.h"
 #include "server/options.h"
-#include "server/request_memory.h"
+#include "server/request_log.h"
 
 namespace outrider {
 
@@ -15,20 +15,27 @@ namespace outrider {
 // so that the work reads from top to bottom and a slow one delays no other.
 class HttpServer {
  public:
-  // Starts listening, or throws an Error.
-  HttpServer(const std::string& host, int port, const ServerLimits& limits);
+  // Reads the files for TLS and starts listening, or throws an Error. `options` outlives it.
+  explicit HttpServer(const ServerOptions& options);
   ~HttpServer();
 
   std::string url() const;
+  const RequestLog& request_log() const;
 
-  // Serves up to `max_requests` at once until SIGTERM or SIGINT. Then it stops listening, and
-  // returns when they have finished, the drain's time is up, or a second signal comes.
-  // `memory` outlives the server.
-  void run(HttpService& service, RequestMemory& memory, std::size_t max_requests);
+  // Serves up to `max_requests` at once until SIGTERM or SIGINT. Then it stops listening, gives
+  // running requests the drain's time, and tells the rest that they have failed.
+  // A thread cannot be stopped from outside, so it ends the whole process if a request is still at
+  // work after that, and at once on a second signal.
+  void run(HttpService& service, std::size_t max_requests);
+
+  // For when the service has failed. It acts as a signal does, but requests get only the time to
+  // send their errors, and if it must end the process the status is 1. Any thread may call it,
+  // before or during run().
+  void stop();
 
  private:
-  class Listener;
-  std::unique_ptr<Listener> listener_;
+  class Network;
+  std::unique_ptr<Network> network_;
 };
 
 }  // namespace outrider

@@ -13,7 +13,7 @@ enum class SpeculationDetail : std::uint8_t { kNone, kSummary, kDetailed };
 struct ServerLimits {
   std::size_t max_body_bytes = std::size_t{16} << 20;  // a larger body is 413
   int max_queued_sequences = 1024;  // admitted and unfinished; a request past it is 503
-  double idle_seconds = 60;         // a client that sends or reads nothing so long is dropped
+  double idle_seconds = 60;         // a client that is silent or lags so long is dropped
   double drain_seconds = 30;        // left to running requests after SIGTERM
 };
 
@@ -24,6 +24,8 @@ struct TlsOptions {
   std::string authorities;      // --ssl-ca-certs, for clients' certificates
   int client_certificates = 0;  // --ssl-cert-reqs: 0 none, 1 optional, 2 required
   std::string ciphers;          // --ssl-ciphers
+
+  bool operator==(const TlsOptions&) const = default;
 };
 
 struct ServerOptions {
@@ -32,7 +34,7 @@ struct ServerOptions {
   std::string unix_socket;  // --uds: a path to listen on in place of the host and port
   std::string root_path;    // --root-path: a prefix under which the routes are also served
   TlsOptions tls;
-  std::vector<std::string> allowed_hosts;    // --allowed-hosts: for a keyless server on loopback
+  std::vector<std::string> allowed_hosts;    // --allowed-hosts: besides loopback's own names
   std::vector<std::string> model_names;      // not empty; replies carry the first
   std::string model_root;                    // the folder or Hugging Face name
   std::vector<std::string> api_keys;         // empty: no key is needed

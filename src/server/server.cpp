@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <mutex>
 #include <thread>
 
@@ -18,7 +17,6 @@ namespace {
 
 // Requests that hold a thread but no place in the queue: being read, or only tokenized.
 constexpr int kMaxUnqueuedRequests = 128;
-constexpr std::size_t kMemoryInBodies = 128;  // for all requests, in bodies of the largest size
 
 void log_activity(const std::stop_token& stop, const Replicas& replicas, double seconds) {
   std::mutex mutex;
@@ -38,24 +36,21 @@ void log_activity(const std::stop_token& stop, const Replicas& replicas, double 
 
 }  // namespace
 
-void check_address(const ServerOptions& options) {
-  const HttpServer trial(options.host, options.port, options.limits);
-}
+void check_address(const ServerOptions& options) { const HttpServer trial(options); }
 
 void run_server(const std::vector<Engine*>& engines, const ServedModel& model,
                 const ServerOptions& options) {
-  RequestMemory memory(kMemoryInBodies * options.limits.max_body_bytes);
-  HttpServer http(options.host, options.port, options.limits);
+  HttpServer http(options);
   const int capacity = options.limits.max_queued_sequences;
-  const auto on_failure = [] { std::raise(SIGTERM); };
+  const auto on_failure = [&http] { http.stop(); };
   Replicas replicas(engines, capacity, on_failure);
-  Api api(replicas, model, options);
+  Api api(replicas, http.request_log(), model, options);
   std::jthread logger;
   if (options.log_seconds > 0) {
     logger = std::jthread(log_activity, std::cref(replicas), options.log_seconds);
   }
   log::info("Listening on {}", http.url());
-  http.run(api, memory, static_cast<std::size_t>(capacity) + kMaxUnqueuedRequests);
+  http.run(api, static_cast<std::size_t>(capacity) + kMaxUnqueuedRequests);
   if (!replicas.is_alive()) fail("the server has ended, because its engine failed");
 }
 

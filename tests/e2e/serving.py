@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import resource
 import socket
 import subprocess
 import tempfile
@@ -42,8 +43,8 @@ def wait_until(condition):
 
 def post_text(body, version="1.1", more="", path=COMPLETIONS):
     data = json.dumps(body)
-    head = f"POST {path} HTTP/{version}\r\nHost: x\r\nContent-Length: {len(data)}\r\n{more}"
-    return f"{head}\r\n{data}".encode()
+    head = f"POST {path} HTTP/{version}\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n"
+    return f"{head}{more}\r\n{data}".encode()
 
 
 def read_all(client):
@@ -60,13 +61,13 @@ def events_of(response):
 class Server:
     def __init__(self, process, log_file):
         self.process, self._log_file = process, log_file
-        self.port = int(wait_until(self._listening)[1])
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = wait_until(self._listening)[1]  # or unix:PATH
+        self.port = None if self.url.startswith("unix:") else int(self.url.rsplit(":", 1)[1])
         self.headers = {"Content-Type": "application/json"}
 
     def _listening(self):
         assert self.process.poll() is None, self.log()
-        return re.search(r"Listening on http://127\.0\.0\.1:(\d+)\n", self.log())
+        return re.search(r"Listening on (https?://127\.0\.0\.1:\d+|unix:.+)\n", self.log())
 
     def log(self):
         return self._log_file.read_text()
@@ -121,15 +122,29 @@ class Server:
         samples = re.findall(pattern, text, re.MULTILINE)
         return {(name, label) if label else name: float(value) for name, label, value in samples}
 
+    def refusals(self):
+        """The statuses that have been given, with their counts."""
+        with self.open("/metrics") as response:
+            text = response.read().decode()
+        samples = re.findall(
+            r'^outrider:requests_refused_total\{status="(\d+)"\} (\d+)$', text, re.M
+        )
+        return {int(status): int(count) for status, count in samples if count != "0"}
+
 
 @contextmanager
-def serve(program, model, *flags, env=None, abandoned=False):
+def serve(program, model, *flags, env=None, abandoned=False, address_space=None):
     """A running server. It must then exit with status 0, which a sanitizer's report prevents,
     unless it is `abandoned` with work that would take long."""
     command = [program, "serve", model, "--port", "0", "--threads", "1", *flags]
     inherited = {name: value for name, value in os.environ.items() if name != "VLLM_API_KEY"}
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (address_space, address_space))
+
+    options = {"env": inherited | (env or {}), "preexec_fn": cap if address_space else None}
     with tempfile.NamedTemporaryFile() as log:
-        process = subprocess.Popen(command, stderr=log, env=inherited | (env or {}))
+        process = subprocess.Popen(command, stderr=log, **options)
         try:
             server = Server(process, Path(log.name))
             yield server

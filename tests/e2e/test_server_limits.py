@@ -1,6 +1,7 @@
 """Keys, CORS, limits, clients that misbehave, and shutting down."""
 
 import json
+import select
 import signal
 import subprocess
 import sys
@@ -141,7 +142,7 @@ def test_a_disconnect_frees_the_request(server, stream):
     wait_for_running(server, 0)
     metrics = server.metrics()
     assert metrics["request_success_total", "abort"] == aborted + 2
-    assert metrics["kv_cache_usage_perc"] == 0
+    assert metrics["kv_cache_running_usage_perc"] == 0
 
 
 def test_idle_clients_hold_nobody_up(server):
@@ -168,6 +169,27 @@ def test_idle_time_is_limited(start):
         assert exchange(server, b"") == b""
         assert exchange(server, post_text(SHORT)[:20]).startswith(b"HTTP/1.1 408 ")
         assert exchange(server, post_text(SHORT)[:-1]).startswith(b"HTTP/1.1 408 ")
+
+
+@pytest.mark.parametrize(
+    "start_of_request",
+    [b"GET / HTTP/1.1\r\nA: ", post_text("a" * 900_000)[:-9999]],
+    ids=["head", "body"],
+)
+def test_a_trickle_does_not_keep_a_request_open(start, start_of_request):
+    with start("--idle-timeout", "0.5") as server, server.socket() as client:
+        client.sendall(start_of_request)
+        wait_until(lambda: client.send(b"a") and select.select([client], [], [], 0.05)[0])
+        assert client.recv(100).startswith(b"HTTP/1.1 408 ")
+
+
+def test_stalled_uploads_take_no_memory_from_the_work_of_others(start):
+    modest = SHORT | {"user": "a" * 20_000}
+    with start("--max-body-size", "100000") as server, ExitStack() as clients:
+        for _ in range(150):
+            clients.enter_context(server.socket()).sendall(post_text("a" * 99_990)[:-1])
+        wait_until(lambda: 503 in server.refusals())
+        assert server.complete(**modest)["choices"]
 
 
 def test_a_reader_that_stalls_holds_nobody_up_and_is_dropped(start):
@@ -224,13 +246,41 @@ def test_sigterm_lets_running_requests_finish(start):
         assert server.process.wait(PATIENCE) == 0
 
 
-@pytest.mark.parametrize(("seconds", "signals"), [("0.1", 1), ("9999", 2)])
-def test_the_drain_ends_at_its_deadline_or_a_second_signal(start, seconds, signals):
-    with start("--shutdown-timeout", seconds) as server, server.open(COMPLETIONS, ENDLESS):
+def test_at_the_drains_deadline_every_request_is_told(start):
+    with (
+        start("--shutdown-timeout", "0.1") as server,
+        server.open(COMPLETIONS, ENDLESS) as stream,
+        server.socket() as whole,
+        server.socket() as unfinished,
+    ):
+        unfinished.sendall(post_text(SHORT)[:-1])
+        whole.sendall(post_text(ENDLESS | {"stream": False}))
+        wait_for_running(server, 2)
+        server.process.terminate()
+        *_, last, done = events_of(stream)
+        assert (last["error"]["code"], done) == (503, "[DONE]")
+        for client in (whole, unfinished):
+            reply = read_all(client)
+            assert reply.startswith(b"HTTP/1.1 503 ") and b"shutting down" in reply
+        assert server.process.wait(PATIENCE) == 0
+
+
+@pytest.mark.parametrize(("seconds", "signals"), [("0", 1), ("9999", 2)])
+def test_work_that_cannot_be_cancelled_does_not_delay_the_exit(start, seconds, signals):
+    slow = "{% for _ in range(99) %}" * 5 + "{% endfor %}" * 5
+    with (
+        start("--shutdown-timeout", seconds, "--chat-template", slow) as server,
+        ExitStack() as clients,
+    ):
+        for _ in range(100):
+            client = clients.enter_context(server.socket())
+            client.sendall(post_text({"messages": HELLO}, path="/tokenize"))
+        wait_until(lambda: len(list(Path(f"/proc/{server.process.pid}/task").iterdir())) > 50)
         for _ in range(signals):
             server.process.send_signal(signal.SIGINT)
             wait_until(lambda: "Shutting down" in server.log())
         assert server.process.wait(PATIENCE) == 0
+        assert "template" not in server.log().partition("Shutting down")[2]
 
 
 def test_a_port_in_use_is_named(server, outrider, checkpoints):

@@ -108,3 +108,13 @@ def test_asks_for_a_key_and_shows_errors(browser, outrider, checkpoints):
         assert page.ask("Hi") == "" and "max_tokens" in page.text(".error")
         page.fill("#max-tokens", "5")
         assert page.ask("Hi")
+
+
+@pytest.mark.parametrize("path", ["/a/b", "/a/b/"])
+def test_the_page_keeps_to_its_root_path(browser, outrider, checkpoints, path):
+    flags = ("--root-path", "/a/b", "--served-model-name", "tiny")
+    with serve(outrider, checkpoints / "llama", *flags) as server:
+        browser.get(server.url + path)
+        wait_until(lambda: browser.find_element(By.ID, "model").text == "tiny")
+        asked = browser.execute_script("return performance.getEntriesByType('resource')[0].name")
+        assert asked == server.url + "/a/b/v1/models"

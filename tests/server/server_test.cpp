@@ -35,7 +35,8 @@ TEST_F(ServerTest, AFailedEngineFailsItsRequestsAndTheHealthCheck) {
   deployment.load();
   const auto engine = deployment.make_plain_engine();
   Replicas replicas({engine.get()}, 8, [] {});
-  Api api(replicas, model_, options_);
+  const RequestLog log;
+  Api api(replicas, log, model_, options_);
   const auto status_of_a_job = [&] {
     std::vector<Job> jobs;
     jobs.push_back({.prompt = {1}, .constraint = std::make_unique<BrokenConstraint>()});
@@ -75,22 +76,6 @@ TEST_F(ServerTest, BlocksFollowTheOutputAndSpaceBetweenCallsMakesNone) {
     if (event["type"] == "content_block_stop") story += "]";
   }
   EXPECT_EQ(story, "thinking[Hm]tool_use[{}]tool_use[{}]text[\n\n\nDone]");
-}
-
-TEST(RequestMemory, AClientsOwnClaimsDoNotKeepItFromPassingTheLimit) {
-  constexpr std::size_t kLimit = 1 << 20;
-  RequestMemory memory(kLimit);
-  RequestMemory::Claim response(memory);
-  RequestMemory::Claim jobs = response.sibling();
-  RequestMemory::Claim other(memory);
-  EXPECT_TRUE(response.resize(kLimit));
-  EXPECT_TRUE(jobs.resize(kLimit));
-  EXPECT_TRUE(other.resize(64 << 10));
-  EXPECT_FALSE(other.resize((64 << 10) + 1));
-
-  other.record(kLimit);
-  EXPECT_FALSE(jobs.resize(kLimit + 1));
-  EXPECT_TRUE(jobs.resize(kLimit / 2));
 }
 
 TEST(Metrics, AModelsNameStaysInsideItsLabel) {

@@ -83,7 +83,9 @@ class Statistics {
 async function call(path, options = {}) {
   const headers = { "Content-Type": "application/json" };
   if (byId("key").value) headers.Authorization = `Bearer ${byId("key").value}`;
-  const response = await fetch(path, { ...options, headers });
+  // Under a root path, the page's own address may lack the last slash.
+  const folder = location.origin + location.pathname.replace(/\/?$/, "/");
+  const response = await fetch(folder + path, { ...options, headers });
   if (response.ok) return response;
   if (response.status === 401) {
     byId("key-row").hidden = false;
