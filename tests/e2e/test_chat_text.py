@@ -69,14 +69,15 @@ def test_a_call_is_whole_with_all_its_digits_or_plainly_cut_off(reciting):
 
 
 @pytest.mark.parametrize(
-    ("flags", "call"),
+    ("flags", "pieces"),
     [
-        ((), '{"name": "track", "parameters": {}}'),
-        (("--tool-call-parser", "hermes"), '<tool_call>\n{"name": "track"}</tool_call>'),
+        ((), ['{"name": "track", "parameters": {}}']),
+        (("--tool-call-parser", "hermes"), ["<tool_call>", '\n{"name": "track"}', "</tool_call>"]),
     ],
 )
-def test_a_template_without_tools_still_shows_and_calls_them(reciting, flags, call):
-    with reciting(call, flags=flags, template=NO_TOOLS_TEMPLATE) as server:
+def test_a_template_without_tools_still_shows_and_calls_them(reciting, flags, pieces):
+    call = "".join(pieces)
+    with reciting(*pieces, flags=flags, template=NO_TOOLS_TEMPLATE) as server:
         _, text = prompt_of(server, messages=HELLO, tools=TOOLS)
         message = server.chat(tools=TOOLS)["choices"][0]["message"]
     assert json.dumps(PARAMETERS) in text and call[: call.index("track")] + "NAME" in text

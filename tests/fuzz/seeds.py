@@ -62,6 +62,17 @@ def config() -> Iterator[bytes]:
 
 def tokenizer() -> Iterator[bytes]:
     """With a few tokens besides the 256 bytes, since loading takes nearly all of the time."""
+    yield b"#version: 0.2\na b\na a\n"
+    yield compact(
+        {
+            "tokenizer_class": "Qwen2Tokenizer",
+            "added_tokens_decoder": {"4": {"content": "<think>", "rstrip": True}},
+            "bos_token": {"content": "<|im_start|>"},
+            "add_bos_token": True,
+            "additional_special_tokens": ["aa"],
+            "split_special_tokens": False,
+        }
+    )
     for path in CONFORMANCE.glob("text/tokenizers/*/*.json"):
         file = read(path)
         if model := file.get("model"):
@@ -81,6 +92,7 @@ def tokenizer() -> Iterator[bytes]:
 
 def jinja() -> Iterator[bytes]:
     yield (ROOT / "tests/e2e/chat_template.jinja").read_bytes()
+    yield b"{{ dict(*[], **{'a': 1}) }}"
     for source, _ in read(ROOT / "tests/text/jinja_cases.json")["cases"]:
         yield source.encode()
     if reference := os.environ.get("OUTRIDER_REFERENCE_DATA"):
@@ -89,6 +101,7 @@ def jinja() -> Iterator[bytes]:
 
 
 def output() -> Iterator[bytes]:
+    yield b"none\nnone\n\0{'a': [None, (1.5e3,), '\\ud83d\\ude00\\xe9'], 2: True}"
     for case in read(CONFORMANCE / "text/parsers.json")["cases"]:
         parsers = "\n".join(case[key] or "none" for key in ("reasoning_parser", "tool_parser"))
         yield f"{parsers}\n{case['prompt_tail']}\0{case['output']}".encode()

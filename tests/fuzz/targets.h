@@ -18,7 +18,7 @@ void pickle(std::string_view input);
 // drafter's or, if there is none, the model's.
 void config(std::string_view input);
 
-// A tokenizer.json or tekken.json.
+// A tokenizer.json, tekken.json, tokenizer_config.json or merges.txt.
 void tokenizer(std::string_view input);
 
 // A chat template.

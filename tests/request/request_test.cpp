@@ -327,7 +327,8 @@ TEST(Output, SplitsAChatHoweverItsTokensAreGrouped) {
   const std::vector<Token> tokens = model.codec().tokenizer->encode(
       R"(<think>Köln?</think>Wait.<tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call>)"
       R"(<tool_call>{"name": "f", "arguments": {}}</tool_call><|im_end|>)");
-  const std::string tools = R"("tools": [{"type": "function", "function": {"name": "f"}}])";
+  const std::string tools =
+      R"("tools": [{"type": "function", "function": {"name": "f"}}], "truncate_prompt_tokens": 8)";
   for (std::size_t block = 1; block < 9; ++block) {
     const Output output = play(chat(model, tools), tokens, block);
     EXPECT_EQ(output.reasoning, "Köln?");

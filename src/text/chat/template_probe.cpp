@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "text/jinja/strings.h"
 
@@ -12,7 +13,10 @@ namespace {
 
 using jinja::Dict;
 
-constexpr double kMaxProbeSeconds = 0.1;     // published templates take under a millisecond
+// Of processor time, for learning all the traits or for one later question. Published templates
+// take a few milliseconds. What is not learnt in time counts as refused.
+constexpr double kMaxProbeSeconds = 0.2;
+
 constexpr const char* kSought = "sought7q";  // stands in the part whose fate is asked
 constexpr const char* kCallId = "call00001";
 constexpr const char* kToolName = "look_up";
@@ -72,6 +76,7 @@ int nearest_in(const EffortSet& known, int rank) {
 TemplateProbe::TemplateProbe(const ChatTemplate& subject, Dict variables, ContentStyle style,
                              bool with_tools)
     : subject_(subject), variables_(std::move(variables)), with_tools_(with_tools) {
+  deadline_ = seconds_on(CLOCK_THREAD_CPUTIME_ID) + kMaxProbeSeconds;
   if (style == ContentStyle::kOpenAi) traits_.content.format = ContentFormat::kParts;
   if (style == ContentStyle::kAuto && subject.content_format == ContentFormat::kParts) {
     traits_.content.format = ContentFormat::kParts;
@@ -79,6 +84,7 @@ TemplateProbe::TemplateProbe(const ChatTemplate& subject, Dict variables, Conten
   }
   learn_fates();
   learn_efforts();
+  deadline_.reset();
 }
 
 Conversation TemplateProbe::conversation_of(std::vector<Message> messages) const {
@@ -90,10 +96,13 @@ Conversation TemplateProbe::conversation_of(std::vector<Message> messages) const
 
 std::optional<PromptText> TemplateProbe::render(const Conversation& conversation,
                                                 bool opens_turn) const {
+  const double seconds =
+      deadline_ ? *deadline_ - seconds_on(CLOCK_THREAD_CPUTIME_ID) : kMaxProbeSeconds;
+  if (seconds <= 0) return std::nullopt;
   try {
-    return subject_.render(conversation, {.content = traits_.content,
-                                          .add_generation_prompt = opens_turn,
-                                          .max_seconds = kMaxProbeSeconds});
+    return subject_.render(
+        conversation,
+        {.content = traits_.content, .add_generation_prompt = opens_turn, .max_seconds = seconds});
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -177,7 +186,8 @@ std::optional<Token> TemplateProbe::turn_end(const Tokenizer& tokenizer) const {
     std::vector<Message> messages = chat_with("assistant");
     if (is_last) messages.pop_back();
     const auto text = render(conversation_of(std::move(messages)), /*opens_turn=*/false);
-    const std::size_t at = text ? text->str().rfind(kSought) : std::string::npos;
+    if (!text) continue;
+    const std::size_t at = text->str().rfind(kSought);
     if (at == std::string::npos) continue;
     constexpr std::size_t kMaxTailBytes = 256;
     const std::string_view tail =

@@ -1,3 +1,5 @@
+#include <map>
+
 #include "fuzz/targets.h"
 #include "support/files.h"
 #include "text/detokenizer.h"
@@ -22,18 +24,33 @@ void exercise(const Tokenizer& tokenizer) {
   OUTRIDER_ASSERT(utf8::is_valid(streamed) && streamed == tokenizer.decode(tokens));
 }
 
+using Files = std::map<std::string_view, std::string_view>;
+
+// The input as the file that it looks like, with good ones beside it if it needs any.
+Files files_for(std::string_view input) {
+  constexpr std::string_view kVocabulary = R"({"a": 0, "b": 1, "ab": 2, "aa": 3})";
+  const auto has = [&](std::string_view text) { return input.find(text) != input.npos; };
+  if (has("token_bytes")) return {{"tekken.json", input}};
+  if (has("tokenizer_class")) {
+    return {{"tokenizer_config.json", input}, {"vocab.json", kVocabulary}, {"merges.txt", "a b"}};
+  }
+  if (!has("#version")) return {{"tokenizer.json", input}};
+  return {{"tokenizer_config.json", R"({"tokenizer_class": "GPT2Tokenizer"})"},
+          {"vocab.json", kVocabulary},
+          {"merges.txt", input}};
+}
+
 }  // namespace
 
 void tokenizer(std::string_view input) {
   static const testing::TemporaryFolder folder;
-  const bool is_tekken = input.find("token_bytes") != std::string_view::npos;
-  const std::string_view name = is_tekken ? "tekken.json" : "tokenizer.json";
-  const std::string path = folder.write(name, input);
+  const Files files = files_for(input);
   allowing_errors([&] {
-    const TextCodec codec = load_text_codec([&](std::string_view wanted) {
-      return wanted == name ? std::optional(path) : std::nullopt;
+    const TextCodec codec = load_text_codec([&](std::string_view name) {
+      return files.contains(name) ? std::optional(folder.write(name, files.at(name)))
+                                  : std::nullopt;
     });
-    exercise(*codec.tokenizer);
+    if (codec.tokenizer) exercise(*codec.tokenizer);
     if (codec.chat) codec.chat->accepts_reasoning_effort("high");
   });
 }
