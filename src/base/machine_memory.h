@@ -4,7 +4,7 @@
 
 namespace outrider {
 
-// In bytes, and within the limit of this process's control group.
+// In bytes, and within the limits of this process (ulimit -v, -d) and of its control group.
 struct MachineMemory {
   std::uint64_t total;
   std::uint64_t available;

@@ -41,6 +41,13 @@ bool walk(std::span<const Candidate> samples, Verdict& verdict) {
   return false;
 }
 
+bool has_a_best_token(Backend& backend, LogitRow row) {
+  const Ranking raw{row};
+  Candidate best;
+  backend.rank({&raw, 1}, {&best, 1});
+  return best.token != kNoToken;
+}
+
 }  // namespace
 
 void accept(Backend& backend, std::span<const LogitRow> logits, std::span<Verdict> verdicts) {
@@ -69,6 +76,17 @@ void accept(Backend& backend, std::span<const LogitRow> logits, std::span<Verdic
     }
     walking = std::move(masked);
   }
+  for (const Verdict& verdict : verdicts) {
+    if (verdict.found_no_token && !has_a_best_token(backend, logits[verdict.last_row()])) {
+      fail_for_logits(*verdict.sequence);
+    }
+  }
+}
+
+void fail_for_logits(Sequence& sequence) {
+  sequence.update.prompt_logprobs.clear();
+  sequence.fail(Blame::kModel,
+                "the model's logits are NaN or infinite; its weights or its config may be damaged");
 }
 
 }  // namespace outrider

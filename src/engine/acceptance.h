@@ -12,4 +12,7 @@ namespace outrider {
 // decoding would do it. It waits for the back end once, unless a constraint overrules a sample.
 void accept(Backend& backend, std::span<const LogitRow> logits, std::span<Verdict> verdicts);
 
+// Ends a sequence for which the model gave logits that are not numbers.
+void fail_for_logits(Sequence& sequence);
+
 }  // namespace outrider

@@ -17,6 +17,11 @@ struct Load {
   }
 };
 
+struct PassTime {
+  Load load;
+  double seconds = 0;
+};
+
 // Learns what a pass costs on this machine, for this model, from the passes that run anyway.
 // Seconds are piecewise linear in the rows (nearly flat while reading weights hides them, steep for
 // experts) plus linear in the keys. A Kalman filter tracks the coefficients as they drift.

@@ -1,6 +1,7 @@
 #include "engine/draft_sources.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include "base/log.h"
@@ -122,8 +123,12 @@ void DraftSources::finish(const Sequence& sequence) {
   const int kept = sequence.output_size() == 0 || sequence.job.max_draft_depth == 0
                        ? 0
                        : std::min(sequence.output_size() + kLeadIn, sequence.size());
-  for (const auto& source : sources_) {
-    source->finish(sequence.id, sequence.job.cache_salt, std::span(sequence.tokens).last(kept));
+  try {
+    for (const auto& source : sources_) {
+      source->finish(sequence.id, sequence.job.cache_salt, std::span(sequence.tokens).last(kept));
+    }
+  } catch (const std::bad_alloc&) {
+    forget();
   }
 }
 

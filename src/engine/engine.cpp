@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <chrono>
 #include <exception>
+#include <new>
 #include <thread>
 
 #include "base/error.h"
 #include "base/function_ref.h"
+#include "base/log.h"
+#include "base/out_of_memory.h"
 #include "base/stopwatch.h"
 #include "engine/replay.h"
 #include "engine/scheduler.h"
@@ -35,7 +38,8 @@ JobSummary summarize(const Sequence& sequence) {
   const double first = std::max(sequence.first_token_at, admitted);
   return {*sequence.finish,       sequence.error,
           sequence.cached_tokens, admitted,
-          first - admitted,       sequence.output_size() > 1 ? sequence.age.seconds() - first : 0};
+          first - admitted,       sequence.output_size() > 1 ? sequence.age.seconds() - first : 0,
+          sequence.blame};
 }
 
 }  // namespace
@@ -73,11 +77,13 @@ struct Engine::Loop {
   }
 
   void step();
+  std::vector<Work> run_plan();
+  std::vector<Work> recover(const std::exception& shortage);
 
   void deliver(Sequence& sequence) {
     if (sequence.update.tokens.empty() && !sequence.finish) return;
     JobUpdate update = std::exchange(sequence.update, {});
-    std::unique_ptr<Sequence> finished;
+    SequenceList finished;
     if (sequence.finish) {
       update.summary = summarize(sequence);
       finished = remove(sequence.id);
@@ -85,10 +91,10 @@ struct Engine::Loop {
     if (sequence.job.on_update) sequence.job.on_update(std::move(update));
   }
 
-  std::unique_ptr<Sequence> remove(JobId id) {
-    std::unique_ptr<Sequence> sequence = scheduler.remove(id);
-    if (sequence) sources.finish(*sequence);
-    return sequence;
+  SequenceList remove(JobId id) {
+    SequenceList removed = scheduler.remove(id);
+    for (const Sequence& sequence : removed) sources.finish(sequence);
+    return removed;
   }
 
   Journal lone_journal;
@@ -131,12 +137,12 @@ JobId Engine::submit(Job job) {
   const int room = options().max_context - static_cast<int>(job.prompt.size());
   OUTRIDER_ASSERT(!job.prompt.empty() && room > 0 && job.max_tokens >= 0);
   job.max_tokens = std::min(job.max_tokens, room);
-  loop_->order(Order::kSubmit);
-  if (loop_->journal.leads()) share_job(loop_->journal, job);
-  loop_->timer.free_context();
-  loop_->scheduler.add(std::make_unique<Sequence>(
-      ++loop_->last_id, std::move(job), vocabulary_size(), loop_->store.new_target_state(),
-      loop_->store.new_drafter_state()));
+  loop_->together([&] {
+    loop_->order(Order::kSubmit);
+    if (loop_->journal.leads()) share_job(loop_->journal, job);
+    loop_->timer.free_context();
+    loop_->scheduler.add(++loop_->last_id, std::move(job), vocabulary_size());
+  });
   return loop_->last_id;
 }
 
@@ -154,16 +160,39 @@ void Engine::step() {
 
 void Engine::Loop::step() {
   const Stopwatch watch;
+  std::vector<Work> plan;
+  try {
+    plan = run_plan();
+  } catch (const OutOfMemory& shortage) {
+    plan = recover(shortage);
+  } catch (const std::bad_alloc& shortage) {
+    plan = recover(shortage);
+  }
+  for (const Work& work : plan) deliver(*work.sequence);
+  totals.times.total += watch.seconds();
+}
+
+std::vector<Work> Engine::Loop::recover(const std::exception& shortage) {
+  if (journal.link() != nullptr) throw;  // the other ranks have gone on
+  std::vector<Work> failed = scheduler.start_over();
+  sources.forget();
+  log::warning("the cache was emptied, and running requests start again, as memory ran out: {}",
+               shortage.what());
+  return failed;
+}
+
+std::vector<Work> Engine::Loop::run_plan() {
   std::vector<Work> plan = scheduler.schedule();
   if (plan.empty()) {
     const bool constraints_are_busy = !scheduler.empty() && !journal.follows();
     if (constraints_are_busy) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   } else if (!plan.front().sequence->finish) {
-    totals.step_rows += runner.run(plan);
+    const PassTime pass = runner.run(plan);
+    scheduler.learn(plan, pass);
+    totals.step_rows += static_cast<std::uint64_t>(pass.load.rows);
     ++totals.steps;
   }
-  for (const Work& work : plan) deliver(*work.sequence);
-  totals.times.total += watch.seconds();
+  return plan;
 }
 
 EngineStatus Engine::status() const {

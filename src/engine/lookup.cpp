@@ -96,7 +96,10 @@ class Lookup final : public TokenSource {
     recent_.append(output);
   }
 
-  void forget() override { recent_ = older_ = {}; }
+  void forget() override {
+    own_text_.clear();
+    recent_ = older_ = {};
+  }
 
  private:
   NgramOptions lengths_;

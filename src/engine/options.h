@@ -38,6 +38,11 @@ struct EngineOptions {
   int max_step_rows = 512;
   std::size_t state_bytes = 0;  // the most that caches and recurrent state may take
   bool prefix_caching = true;
+  bool allow_untrained_context = false;  // max_context may exceed the model's own
+  // For a server, where requests arrive at any time: steps are kept short by the clock.
+  bool paces_prefill = false;
+  double sparsity = 1;  // the bytes of all weights over those that one token reads
+  double seconds_per_priority_level = 5;  // of waiting, by which a job gains one
   SpeculationOptions speculation;
 };
 

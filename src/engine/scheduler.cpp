@@ -1,49 +1,236 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <map>
 
 namespace outrider {
+namespace {
+
+constexpr int kLeastSeatsPerRequest = 16;
+constexpr int kRowsPerOwedRow =
+    4;  // the oldest prompt's share, so that short ones cannot starve it
+
+void move(Sequence& sequence, SequenceList& from, SequenceList& to) {
+  to.splice(to.end(), from, std::ranges::find(from, sequence.id, &Sequence::id));
+  sequence.is_running = !sequence.is_running;
+}
+
+// As many as `rows`, up to the next place at which its state is saved.
+int prefill_rows(const Sequence& sequence, int rows) {
+  const int length = sequence.target.length();
+  int end = std::min(sequence.prefill_end(), length + rows);
+  for (const int point : sequence.resume_points) {
+    if (point > length) end = std::min(end, point);
+  }
+  return end - length;
+}
+
+}  // namespace
+
+// A step's plan as it is made.
+struct Scheduler::Turn {
+  Precedence precedence;
+  int seats_per_request;
+  bool admits = true;
+  std::map<std::uint64_t, int> admitted;  // by request
+  std::vector<Sequence*> prompts;         // running, and ready for more rows
+  std::vector<Work> plan;
+  Sequence* finished = nullptr;
+};
 
 Scheduler::Scheduler(StateStore& store, DraftingPolicy& policy, const EngineOptions& options)
     : store_(store),
       policy_(policy),
+      pace_(options),
       max_rows_(options.max_step_rows),
+      round_rows_(1 + policy.promised_drafts()),
       // A lone sequence may exceed the step, so that no mix of flags can stop the engine.
-      max_running_(
-          std::clamp(max_rows_ / (1 + policy.promised_drafts()), 1, options.max_sequences)) {}
+      max_running_(std::clamp(max_rows_ / round_rows_, 1, options.max_sequences)),
+      seconds_per_level_(options.seconds_per_priority_level) {}
 
-void Scheduler::enqueue(Queue& queue, std::unique_ptr<Sequence> sequence) {
-  const auto urgency = [](const auto& each) { return std::pair(each->job.priority, each->id); };
-  const auto place = std::ranges::upper_bound(queue, urgency(sequence), {}, urgency);
-  queue.insert(place, std::move(sequence));
+void Scheduler::add(JobId id, Job job, int vocabulary) {
+  SequenceList added;
+  Sequence& sequence = added.emplace_back(id, std::move(job), vocabulary, store_.new_target_state(),
+                                          store_.new_drafter_state());
+  sequence.likely_cached = store_.cached_length(sequence);
+  waiting_.splice(waiting_.end(), added);
 }
 
-void Scheduler::add(std::unique_ptr<Sequence> sequence) { enqueue(waiting_, std::move(sequence)); }
-
-std::unique_ptr<Sequence> Scheduler::remove(JobId id) {
-  for (Queue* queue : {&running_, &waiting_}) {
-    const auto found = std::ranges::find(*queue, id, [](const auto& each) { return each->id; });
-    if (found == queue->end()) continue;
-    std::unique_ptr<Sequence> sequence = std::move(*found);
-    queue->erase(found);
-    store_.retire(*sequence);
-    return sequence;
+SequenceList Scheduler::remove(JobId id) {
+  SequenceList removed;
+  for (SequenceList* list : {&running_, &waiting_}) {
+    const auto found = std::ranges::find(*list, id, &Sequence::id);
+    if (found == list->end()) continue;
+    has_progressed_ |= found->finish != FinishReason::kError;
+    store_.retire(*found);
+    removed.splice(removed.end(), *list, found);
   }
-  return nullptr;
+  return removed;
 }
 
-Work Scheduler::next_work(Sequence& sequence, int rows_left) const {
-  if (sequence.is_decoding()) return {&sequence};
-  const int length = sequence.target.length();
-  int end = std::min(sequence.prefill_end(), length + rows_left);
-  for (const int point : sequence.resume_points) {
-    if (point > length) end = std::min(end, point);
+std::vector<Work> Scheduler::schedule() {
+  make_way();
+  // One request's choices may take as long as one request's prompt.
+  Turn turn{precedence(), std::max(kLeastSeatsPerRequest, pace_.rows({}, 0, false) / round_rows_)};
+  plan_decoding(turn);
+  if (turn.finished == nullptr) plan_prefill(turn);
+  if (turn.finished != nullptr) return {{turn.finished}};
+  return std::move(turn.plan);
+}
+
+// Frees a seat and memory for the first who waits, at the cost of any that stand worse.
+void Scheduler::make_way() {
+  while (!waiting_.empty() && !running_.empty()) {
+    const Precedence now = precedence();
+    const Sequence& first = *std::ranges::min_element(waiting_, {}, now.order());
+    Sequence& last = *std::ranges::max_element(running_, {}, now.order());
+    if (now.of(last) <= now.of(first) || has_room_for(first)) return;
+    preempt(last);
   }
-  return {&sequence, end - length};
 }
 
-int Scheduler::rows_of(const Work& work) const {
-  return work.prefill_rows > 0 ? work.prefill_rows : 1 + policy_.promised_drafts();
+void Scheduler::plan_decoding(Turn& turn) {
+  std::vector<Sequence*> sequences;
+  for (Sequence& sequence : running_) sequences.push_back(&sequence);
+  std::ranges::sort(sequences, {}, [order = turn.precedence.order()](const Sequence* each) {
+    return order(*each);
+  });
+  for (Sequence* sequence : sequences) {
+    if (!sequence->is_running || !sequence->settle()) continue;
+    if (sequence->finish) turn.finished = sequence;
+    if (turn.finished != nullptr) return;
+    if (sequence->is_decoding()) {
+      add_work({sequence}, turn);
+    } else {
+      turn.prompts.push_back(sequence);
+    }
+  }
+}
+
+// The prompts that may get rows, by standing and then the shortest first.
+std::vector<Sequence*> Scheduler::prompts_to_read(const Turn& turn) {
+  std::vector<Sequence*> prompts = turn.prompts;
+  if (turn.admits && running_.size() < max_running_) {
+    for (Sequence& sequence : waiting_) {
+      if (turn.precedence.of(sequence).siblings < turn.seats_per_request) {
+        prompts.push_back(&sequence);
+      }
+    }
+  }
+  std::ranges::sort(prompts, {}, [&](const Sequence* each) {
+    return std::tuple(turn.precedence.of(*each), each->rows_to_read(), each->id);
+  });
+  return prompts;
+}
+
+void Scheduler::plan_prefill(Turn& turn) {
+  const std::vector<Sequence*> prompts = prompts_to_read(turn);
+  Load decoding;
+  for (const Work& work : turn.plan) decoding.add(round_rows_, work.sequence->size());
+  const int spare = max_rows_ - static_cast<int>(decoding.rows);
+  if (prompts.empty() || spare <= 0) return;
+
+  const auto order = turn.precedence.order();
+  Sequence& oldest =
+      **std::ranges::min_element(prompts, {}, [&](auto* each) { return order(*each); });
+  const int context = std::max(oldest.rows_read(), prompts.front()->rows_read());
+  const int chunk =
+      std::min(spare, pace_.rows(decoding, context, running_.size() + waiting_.size() > 1));
+
+  std::vector<Work> works;
+  int rows_left = chunk;
+  bool ends_a_prompt = false;
+  const auto give = [&](Sequence& sequence, int rows) {
+    if (!sequence.is_running && !admit(sequence, turn)) return;
+    if (!sequence.settle() || sequence.finish) return;  // a later step sees to it
+    if (sequence.is_decoding()) {  // a preempted one, whose every row was cached
+      if (std::ranges::count(works, &sequence, &Work::sequence) > 0) return;
+      if (rows_left >= round_rows_ || running_.size() == 1) works.push_back({&sequence});
+      rows_left -= round_rows_;
+      return;
+    }
+    Work& work = !works.empty() && works.front().sequence == &sequence
+                     ? works.front()
+                     : works.emplace_back(Work{&sequence});
+    rows_left += work.prefill_rows;
+    work.prefill_rows = prefill_rows(sequence, work.prefill_rows + rows);
+    rows_left -= work.prefill_rows;
+    ends_a_prompt |= work.prefill_rows == sequence.rows_to_read();
+  };
+  give(oldest, std::max(chunk / kRowsPerOwedRow, 1));
+  for (Sequence* sequence : prompts) {
+    // Where steps are long enough to feel, a first token does not wait for part of another prompt.
+    const bool only_delays = ends_a_prompt && chunk < spare && sequence->rows_to_read() > rows_left;
+    if (rows_left <= 0 || only_delays) break;
+    give(*sequence, rows_left);
+  }
+  for (const Work& work : works) add_work(work, turn);
+}
+
+// Whether another sequence is about to put more of this one's prompt into the prefix cache.
+bool Scheduler::awaits_shared_prefix(Sequence& sequence, const Precedence& precedence) const {
+  return std::ranges::any_of(running_, [&](const Sequence& other) {
+    if (other.is_decoding() || precedence.of(other).level > precedence.of(sequence).level) {
+      return false;
+    }
+    const int length = store_.length_about_to_be_cached(sequence, other);
+    sequence.likely_cached = std::max(sequence.likely_cached, length);
+    return length > 0;
+  });
+}
+
+bool Scheduler::admit(Sequence& sequence, Turn& turn) {
+  const std::uint64_t request = sequence.job.request;
+  const int seats = turn.precedence.of(sequence).siblings + turn.admitted[request];
+  if (!turn.admits || (request != 0 && seats >= turn.seats_per_request) ||
+      awaits_shared_prefix(sequence, turn.precedence)) {
+    return false;
+  }
+  turn.admits = has_room_for(sequence);  // nobody passes it, or it might never get in
+  if (!turn.admits) return false;
+
+  move(sequence, waiting_, running_);
+  ++turn.admitted[request];
+  store_.restore(sequence);
+  if (!sequence.admitted_at) {
+    sequence.admitted_at = sequence.age.seconds();
+    sequence.cached_tokens = sequence.target.length();
+    totals_.prefix_queries += sequence.size();
+    totals_.prefix_hits += sequence.cached_tokens;
+  }
+  return true;
+}
+
+bool Scheduler::has_room_for(const Sequence& sequence) const {
+  if (running_.empty()) return true;
+  if (running_.size() >= max_running_) return false;
+  std::size_t bytes = bytes_held() + store_.bytes_needed(sequence);
+  for (const Sequence& each : running_) {
+    if (each.is_decoding()) continue;
+    const std::size_t held = StateStore::bytes_held(each);
+    bytes += std::max(store_.bytes_needed(each), held) - held;
+  }
+  return bytes <= store_.memory().budget();
+}
+
+// Finds memory for it, which may send others, or its own sequence, back to wait.
+void Scheduler::add_work(const Work& work, Turn& turn) {
+  Sequence& sequence = *work.sequence;
+  while (sequence.is_running && !reserve(work)) {
+    if (running_.size() == 1) {
+      StateStore::give_up_drafts(sequence);
+      if (reserve(work)) break;
+      sequence.fail(Blame::kRequest, "the request does not fit the cache; raise --kv-cache-memory");
+      turn.finished = &sequence;
+      return;
+    }
+    Sequence& victim = least_urgent();
+    preempt(victim);
+    std::erase_if(turn.plan, [&](const Work& each) { return each.sequence == &victim; });
+    std::erase(turn.prompts, &victim);
+    turn.admits = false;
+  }
+  if (sequence.is_running) turn.plan.push_back(work);
 }
 
 bool Scheduler::reserve(const Work& work) {
@@ -52,76 +239,54 @@ bool Scheduler::reserve(const Work& work) {
          (work.prefill_rows > 0 || policy_.reserve_promised(sequence));
 }
 
-void Scheduler::preempt_last() {
-  store_.retire(*running_.back());
-  enqueue(waiting_, std::move(running_.back()));
-  running_.pop_back();
+Sequence& Scheduler::least_urgent() {
+  const Precedence now = precedence();
+  return *std::ranges::max_element(running_, {}, now.order());
+}
+
+void Scheduler::preempt(Sequence& sequence) {
+  store_.retire(sequence);
+  sequence.likely_cached = store_.cached_length(sequence);
+  move(sequence, running_, waiting_);
   ++totals_.preemptions;
 }
 
-std::vector<Work> Scheduler::schedule() {
-  const auto decoding =
-      std::ranges::count_if(running_, [](auto& each) { return each->is_decoding(); });
-  int rows_left = max_rows_ - static_cast<int>(decoding) * (1 + policy_.promised_drafts());
-  const std::uint64_t preemptions = totals_.preemptions;
-
-  std::vector<Work> plan;
-  for (std::size_t i = 0; i < running_.size(); ++i) {
-    Sequence& sequence = *running_[i];
-    if (!sequence.settle()) continue;
-    if (sequence.finish) return {{&sequence}};
-    if (!sequence.is_decoding() && rows_left <= 0) continue;
-    const Work work = next_work(sequence, rows_left);
-    while (i < running_.size() && !reserve(work)) {
-      if (running_.size() == 1) {
-        StateStore::give_up_drafts(sequence);
-        if (reserve(work)) break;
-        sequence.finish = FinishReason::kError;
-        sequence.error = "the request does not fit the cache; raise --kv-cache-memory";
-        return {work};
-      }
-      preempt_last();
+void Scheduler::learn(std::span<const Work> plan, const PassTime& pass) {
+  pace_.learn(pass.load, pass.seconds);
+  for (Sequence& sequence : waiting_) sequence.passed_over += pass.seconds;
+  for (Sequence& sequence : running_) {
+    if (!sequence.is_decoding() && std::ranges::count(plan, &sequence, &Work::sequence) == 0) {
+      sequence.passed_over += pass.seconds;
     }
-    if (i == running_.size()) break;
-    plan.push_back(work);
-    rows_left -= work.prefill_rows;
   }
-  while (preemptions == totals_.preemptions && !waiting_.empty() && rows_left > 0 &&
-         running_.size() < max_running_ && admit_next(rows_left, plan)) {
-    rows_left -= rows_of(plan.back());
-  }
-  return plan;
 }
 
-bool Scheduler::admit_next(int rows_left, std::vector<Work>& plan) {
-  Sequence& sequence = *waiting_.front();
-  const bool alone = running_.empty();
-  if (!alone && bytes_held() + store_.bytes_needed(sequence) > store_.memory().budget())
-    return false;
+std::vector<Work> Scheduler::start_over() {
+  // If all that could be freed has been freed before, in vain, the largest must go.
+  const auto largest = std::ranges::max_element(running_, {}, &Sequence::size);
+  const Sequence* culprit = has_progressed_ || running_.empty() ? nullptr : &*largest;
+  has_progressed_ = false;
+  for (Sequence& sequence : running_) StateStore::drop(sequence);
+  store_.shrink();
 
-  store_.restore(sequence);
-  const Work work = next_work(sequence, rows_left);
-  const bool fits = (alone || rows_of(work) <= rows_left) && reserve(work);
-  if (!fits && !alone) {
-    store_.retire(sequence);
-    return false;
+  std::vector<Work> failed;
+  while (!running_.empty()) {
+    Sequence& sequence = running_.front();
+    // Tokens that it took in that step may lack their logprobs, or be unknown to its constraint.
+    if (&sequence == culprit || !sequence.update.tokens.empty() || sequence.finish) {
+      sequence.fail(Blame::kMemory, "there was not enough memory for this request");
+      failed.push_back({&sequence});
+    }
+    sequence.update = {};
+    sequence.likely_cached = 0;
+    move(sequence, running_, waiting_);
   }
-  if (!sequence.admitted_at) {
-    sequence.admitted_at = sequence.age.seconds();
-    sequence.cached_tokens = sequence.target.length();
-    totals_.prefix_queries += sequence.size();
-    totals_.prefix_hits += sequence.cached_tokens;
-  }
-  enqueue(running_, std::move(waiting_.front()));
-  waiting_.erase(waiting_.begin());
-  const bool runs = fits && sequence.settle() && !sequence.finish;
-  if (runs) plan.push_back(work);  // or else a later step runs it, or reports that it never will
-  return runs;
+  return failed;
 }
 
 std::size_t Scheduler::bytes_held() const {
   std::size_t bytes = 0;
-  for (const auto& sequence : running_) bytes += StateStore::bytes_held(*sequence);
+  for (const Sequence& sequence : running_) bytes += StateStore::bytes_held(sequence);
   return std::min(bytes, store_.memory().bytes_in_use());  // the sum counts shared pages twice
 }
 

@@ -1,47 +1,64 @@
 #pragma once
 
-#include <memory>
+#include <span>
 #include <vector>
 
 #include "engine/draft_policy.h"
+#include "engine/precedence.h"
+#include "engine/prefill_pace.h"
 #include "engine/sequence.h"
 #include "engine/state_store.h"
 
 namespace outrider {
 
-// Continuous batching. Every decoding sequence gets its round, prefill fills the rows that are
-// left, and when memory runs out the least urgent sequence goes back to wait.
+// Continuous batching. Every decoding sequence gets its round, and prompts share the rows that are
+// left. When seats or memory run out, the sequence of the worst standing goes back to wait.
 class Scheduler {
  public:
   Scheduler(StateStore& store, DraftingPolicy& policy, const EngineOptions& options);
 
-  void add(std::unique_ptr<Sequence> sequence);
-  // Null if there is none. Its state goes to the prefix cache.
-  std::unique_ptr<Sequence> remove(JobId id);
+  void add(JobId id, Job job, int vocabulary);
+  // A list of that sequence, or of none. Its state goes to the prefix cache.
+  SequenceList remove(JobId id);
   bool empty() const { return running_.empty() && waiting_.empty(); }
 
   // Slots are reserved for all of it. Sequences whose constraints are busy are left out. One that
   // can never fit, or that its constraint has ended since, comes back finished and alone.
   std::vector<Work> schedule();
+  void learn(std::span<const Work> plan, const PassTime& pass);  // once it has run
+
+  // After an allocation has failed within a step: drops all state, which may be half written, and
+  // sends everyone back to wait. Those that cannot go on are returned, finished.
+  std::vector<Work> start_over();
   void report(EngineStatus& status) const;
 
  private:
-  using Queue = std::vector<std::unique_ptr<Sequence>>;  // most urgent first
+  struct Turn;
 
-  static void enqueue(Queue& queue, std::unique_ptr<Sequence> sequence);
-  Work next_work(Sequence& sequence, int rows_left) const;
+  Precedence precedence() const { return {running_, waiting_, seconds_per_level_}; }
+  void make_way();
+  void plan_decoding(Turn& turn);
+  void plan_prefill(Turn& turn);
+  std::vector<Sequence*> prompts_to_read(const Turn& turn);
+  bool awaits_shared_prefix(Sequence& sequence, const Precedence& precedence) const;
+  bool admit(Sequence& sequence, Turn& turn);
+  bool has_room_for(const Sequence& sequence) const;
+  void add_work(const Work& work, Turn& turn);
   bool reserve(const Work& work);
-  int rows_of(const Work& work) const;
-  void preempt_last();
-  bool admit_next(int rows_left, std::vector<Work>& plan);
+  Sequence& least_urgent();
+  void preempt(Sequence& sequence);
   std::size_t bytes_held() const;
 
   StateStore& store_;
   DraftingPolicy& policy_;
+  PrefillPace pace_;
   int max_rows_;
+  int round_rows_;  // that each decoding sequence is owed
   std::size_t max_running_;
-  Queue running_;
-  Queue waiting_;
+  double seconds_per_level_;
+  SequenceList running_;
+  SequenceList waiting_;
+  bool has_progressed_ = true;  // some job has left since the last start_over()
   EngineStatus totals_;
 };
 

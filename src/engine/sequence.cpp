@@ -13,10 +13,15 @@ bool Sequence::settle() {
     if (tokens_left() == 0) finish = FinishReason::kLength;
     if (status == kEnded) finish = FinishReason::kConstraint;
   } catch (const Error& thrown) {
-    finish = FinishReason::kError;
-    error = thrown.what();
+    fail(Blame::kRequest, thrown.what());
   }
   return true;
+}
+
+void Sequence::fail(Blame culprit, std::string message) {
+  finish = FinishReason::kError;
+  blame = culprit;
+  error = std::move(message);
 }
 
 }  // namespace outrider

@@ -32,11 +32,15 @@ struct Sequence {
   // After a preemption, the last token is left to a decoding round, as it would have been.
   int prefill_end() const { return output_size() == 0 ? size() : size() - 1; }
   bool is_decoding() const { return target.length() >= prefill_end(); }
+  // Of its prefill. While it waits, these go by what the prefix cache seemed to hold.
+  int rows_read() const { return is_running ? target.length() : likely_cached; }
+  int rows_to_read() const { return prefill_end() - rows_read(); }
   std::span<const Token> committed() const { return std::span(tokens).first(target.length()); }
 
   // Finishes it if its output so far is all of it. False while its constraint is too busy to say;
   // then it must not run.
   bool settle();
+  void fail(Blame culprit, std::string message);
 
   JobId id;
   Job job;
@@ -47,12 +51,17 @@ struct Sequence {
   std::optional<SequenceState> drafter;
   std::vector<int> resume_points;  // lengths at which prefill pauses, to save its state
 
+  bool is_running = false;
+  int likely_cached = 0;
+  double passed_over = 0;  // seconds of steps in which it got no rows
+
   DraftTree tree;
   RequestFit fit;
 
   JobUpdate update;  // what has not been sent yet
   std::optional<FinishReason> finish;
   std::string error;
+  Blame blame = Blame::kRequest;
   int cached_tokens = 0;
   Stopwatch age;
   std::optional<double> admitted_at;

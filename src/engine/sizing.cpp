@@ -37,6 +37,13 @@ std::uint64_t room_for_state(const MemoryClaims& memory, Findings& findings) {
   return 0;
 }
 
+// Cached prefixes fill whatever they are given, and a processor's memory is seldom ours alone. So
+// unasked, state takes a quarter of the room, and no more than the weights do or 4 GiB.
+std::uint64_t modest_budget(std::uint64_t room, std::uint64_t weight_bytes) {
+  constexpr std::uint64_t kAlwaysModest = std::uint64_t{4} << 30;
+  return std::min(room / 4, std::max(weight_bytes, kAlwaysModest));
+}
+
 }  // namespace
 
 int chain_length(const SpeculationOptions& options, const Drafter* drafter) {
@@ -57,16 +64,28 @@ EngineOptions size_engine(EngineOptions options, const Target& target, const Dra
   };
   const bool budget_given = options.state_bytes > 0;
   const std::uint64_t room = room_for_state(memory, findings);
-  const std::uint64_t most = budget_given ? options.state_bytes : room;
   const int trained = target.parts().max_context;
-  const int fitting = largest(trained, [&](int tokens) { return bytes_for(tokens) <= most; });
+  std::uint64_t most = budget_given ? options.state_bytes : room;
+  const std::uint64_t unasked = memory.share ? room : modest_budget(room, memory.weight_bytes);
+  if (!budget_given && options.max_context == 0) {
+    constexpr int kContextWorthMore = 32768;  // than the modest budget, up to half the room
+    most = std::max(unasked, std::min<std::uint64_t>(room / 2, bytes_for(kContextWorthMore)));
+  }
+  const int fitting = largest(std::max(trained, options.max_context),
+                              [&](int tokens) { return bytes_for(tokens) <= most; });
 
   if (options.max_context > trained) {
-    findings.error(
-        "", "--max-model-len",
-        fmt::format("{} is more than the model's {} tokens", options.max_context, trained),
-        "lower it, or raise max_position_embeddings with --hf-overrides");
-  } else if (options.max_context > fitting || (budget_given && fitting < 2)) {
+    findings.add(
+        {options.allow_untrained_context ? Severity::kWarning : Severity::kError, "",
+         "--max-model-len",
+         fmt::format("{} is more than the model's {} tokens", options.max_context, trained),
+         options.allow_untrained_context
+             ? "expect poor answers past them"
+             : "lower it, raise max_position_embeddings with --hf-overrides, or set "
+               "VLLM_ALLOW_LONG_MAX_MODEL_LEN=1"});
+  }
+  const bool is_refused = options.max_context > trained && !options.allow_untrained_context;
+  if (!is_refused && (options.max_context > fitting || (budget_given && fitting < 2))) {
     const int wanted = std::max(options.max_context, 2);
     findings.add({budget_given ? Severity::kError : Severity::kWarning, "",
                   budget_given ? "--kv-cache-memory" : "--max-model-len",
@@ -75,14 +94,13 @@ EngineOptions size_engine(EngineOptions options, const Target& target, const Dra
                   "lower --max-model-len, or allow more memory"});
   } else if (options.max_context == 0 && fitting < trained && fitting >= 2) {
     findings.note("", "--max-model-len",
-                  fmt::format("memory holds {} of the model's {} tokens", fitting, trained));
+                  fmt::format("memory holds {} of the model's {} tokens{}", fitting, trained,
+                              most < room && !budget_given ? " by default; set it for more" : ""));
     options.max_context = fitting;
   }
   if (options.max_context == 0) options.max_context = trained;
-  // Cached prefixes fill whatever they are given, so unasked they get only half.
   if (!budget_given) {
-    options.state_bytes = std::max<std::uint64_t>(
-        {memory.share ? room : room / 2, bytes_for(options.max_context), 1});
+    options.state_bytes = std::max<std::uint64_t>({unasked, bytes_for(options.max_context), 1});
   }
 
   // Nobody asked for the default number, so only a limit far below it is worth a word.

@@ -1,6 +1,7 @@
 #include "engine/state_store.h"
 
 #include <algorithm>
+#include <new>
 
 namespace outrider {
 namespace {
@@ -10,6 +11,12 @@ constexpr int kMaxResumePoints = 128;
 constexpr int kVolatilePromptEnd = 8;
 
 int page_start(int position) { return std::max(position, 0) / kPageTokens * kPageTokens; }
+
+// The last token is always run, for its logits; all are, to score a prompt.
+std::span<const Token> restorable(const Sequence& sequence) {
+  const bool scores_prompt = sequence.job.prompt_logprobs && sequence.output_size() == 0;
+  return std::span(sequence.tokens).first(scores_prompt ? 0 : sequence.size() - 1);
+}
 
 }  // namespace
 
@@ -40,13 +47,31 @@ bool StateStore::drafter_follows(const Sequence& sequence) const {
          sequence.drafter->length() == sequence.target.length();
 }
 
+int StateStore::cached_length(const Sequence& sequence) const {
+  if (!target_cache_) return 0;
+  const auto lengths =
+      target_cache_->match(sequence.job.cache_salt, restorable(sequence)).resumable;
+  return lengths.empty() ? 0 : lengths.back();
+}
+
+int StateStore::length_about_to_be_cached(const Sequence& sequence, const Sequence& reader) const {
+  const std::span<const Token> own = restorable(sequence);
+  const int start = page_start(reader.target.length());
+  const int end = start + kPageTokens;
+  if (!target_cache_ || end > std::ssize(own) || end > reader.prefill_end()) return 0;
+  const auto agree = [&](int from, int to) {
+    return std::equal(own.begin() + from, own.begin() + to, reader.tokens.begin() + from);
+  };
+  return sequence.job.cache_salt == reader.job.cache_salt && agree(start, end) && agree(0, start)
+             ? end
+             : 0;
+}
+
 void StateStore::restore(Sequence& sequence) {
   sequence.resume_points.clear();
   if (!target_cache_) return;
   const std::string& salt = sequence.job.cache_salt;
-  // The last token is always run, for its logits; all are, to score a prompt.
-  const bool scores_prompt = sequence.job.prompt_logprobs && sequence.output_size() == 0;
-  const auto tokens = std::span(sequence.tokens).first(scores_prompt ? 0 : sequence.size() - 1);
+  const auto tokens = restorable(sequence);
   const PrefixCache::Match match = target_cache_->match(salt, tokens);
   const std::vector<int> of_drafter = drafter_cache_ && drafter_covers(sequence.size())
                                           ? drafter_cache_->match(salt, tokens).resumable
@@ -94,8 +119,16 @@ void StateStore::save(const Sequence& sequence) {
 
 void StateStore::retire(Sequence& sequence) {
   const std::string& salt = sequence.job.cache_salt;
-  if (target_cache_) target_cache_->retire(salt, sequence.tokens, sequence.target);
-  if (drafter_cache_) drafter_cache_->retire(salt, sequence.tokens, *sequence.drafter);
+  try {
+    if (target_cache_) target_cache_->retire(salt, sequence.tokens, sequence.target);
+    if (drafter_cache_) drafter_cache_->retire(salt, sequence.tokens, *sequence.drafter);
+  } catch (const std::bad_alloc&) {
+    forget();  // what was half inserted, too
+  }
+  drop(sequence);
+}
+
+void StateStore::drop(Sequence& sequence) {
   sequence.target.clear();
   if (sequence.drafter) sequence.drafter->clear();
 }
@@ -103,6 +136,11 @@ void StateStore::retire(Sequence& sequence) {
 void StateStore::forget() {
   if (target_cache_) target_cache_->clear();
   if (drafter_cache_) drafter_cache_->clear();
+}
+
+void StateStore::shrink() {
+  forget();
+  memory_.shrink();
 }
 
 bool StateStore::evict() {

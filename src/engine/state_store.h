@@ -29,6 +29,10 @@ class StateStore {
     return !drafter_reads_taps() && drafter_covers(sequence.size());
   }
 
+  // The length of the prefix that restore() would give it, memory permitting.
+  int cached_length(const Sequence& sequence) const;
+  // The length of its prefix that `reader` caches with its next page of prefill; else 0.
+  int length_about_to_be_cached(const Sequence& sequence, const Sequence& reader) const;
   // Gives an empty sequence its longest cached prefix, and says where to save more.
   void restore(Sequence& sequence);
   // Makes room for the target to hold `slots`, and for the drafter to observe them.
@@ -36,8 +40,11 @@ class StateStore {
   // Frees its drafter's state and ends its speculation, for an output that needs the memory.
   static void give_up_drafts(Sequence& sequence);
   void save(const Sequence& sequence);
-  void retire(Sequence& sequence);  // leaves it empty
+  void retire(Sequence& sequence);       // leaves it empty
+  static void drop(Sequence& sequence);  // the same, and nothing is cached
   void forget();
+  // Memory has run out short of the budget: gives back all that no sequence holds.
+  void shrink();
 
   const StateMemory& memory() const { return memory_; }
   // What it will hold once its prefill is done.

@@ -1,7 +1,6 @@
 #include "engine/step_runner.h"
 
 #include <algorithm>
-#include <iterator>
 
 #include "base/stopwatch.h"
 #include "engine/acceptance.h"
@@ -46,7 +45,7 @@ StepRunner::StepRunner(Scratch& scratch, const Target& target, StateStore& store
       scratch_(scratch),
       log_storage_(backend_) {}
 
-int StepRunner::run(std::span<Work> plan) {
+PassTime StepRunner::run(std::span<Work> plan) {
   propose(plan);
 
   const Stopwatch watch;
@@ -74,12 +73,13 @@ int StepRunner::run(std::span<Work> plan) {
   const std::vector<Verdict> verdicts = sample(plan, hidden);
   replay_accepted(verdicts, log);
   commit(plan, verdicts, features);
+  const double seconds = journal.agreed(watch.seconds());
   if (prefills) {
     policy_.learn_prefill_cost(load, journal.agreed(forward_seconds));
   } else {
-    policy_.learn_cost(load, journal.agreed(watch.seconds()));
+    policy_.learn_cost(load, seconds);
   }
-  return step.size();
+  return {load, seconds};
 }
 
 void StepRunner::propose(std::span<const Work> plan) {
@@ -133,8 +133,13 @@ void StepRunner::score_prompt(const Work& work, Matrix hidden) {
     std::vector<LogitQuery> queries;
     const Token* next = &sequence.tokens[start + first + 1];
     for (const auto row : score_rows(logits)) queries.push_back({row, *next++});
-    std::ranges::move(logprobs_of(backend_, queries, *sequence.job.prompt_logprobs),
-                      std::back_inserter(sequence.update.prompt_logprobs));
+    // A row that is not all numbers has no best token.
+    const int wanted = *sequence.job.prompt_logprobs;
+    for (PositionLogprobs& position : logprobs_of(backend_, queries, std::max(wanted, 1))) {
+      if (position.top.empty()) return fail_for_logits(sequence);
+      if (wanted == 0) position.top = {};
+      sequence.update.prompt_logprobs.push_back(std::move(position));
+    }
   }
 }
 
@@ -144,6 +149,7 @@ std::vector<Verdict> StepRunner::sample(std::span<const Work> plan, Matrix hidde
   for (const Work& work : plan) {
     Sequence& sequence = *work.sequence;
     if (sequence.output_size() == 0 && sequence.job.prompt_logprobs) score_prompt(work, hidden);
+    if (sequence.finish) continue;
     if (work.prefill_rows > 0 && sequence.target.end_slot() < sequence.size()) continue;
     if (sequence.job.max_tokens == 0) {
       sequence.first_token_at = sequence.age.seconds();

@@ -17,8 +17,8 @@ class StepRunner {
   StepRunner(Scratch& scratch, const Target& target, StateStore& store, DraftSources& sources,
              DraftingPolicy& policy, int max_rows);
 
-  // Leaves what is new in each sequence's `update`. Returns the number of rows.
-  int run(std::span<Work> plan);
+  // Leaves what is new in each sequence's `update`. Returns the target's part of the work.
+  PassTime run(std::span<Work> plan);
   double target_seconds() const { return target_seconds_; }
 
  private:

@@ -17,10 +17,9 @@ std::optional<FinishReason> stop_reason(Sequence& sequence, Token token) {
 
 bool Verdict::take(Token token) {
   if (token == kNoToken) {
-    sequence->finish = FinishReason::kError;
-    sequence->error =
-        "no token can come next: the request's settings forbid them all, or the model's logits "
-        "are not finite";
+    sequence->fail(Blame::kRequest,
+                   "no token can come next: the request's settings forbid them all");
+    found_no_token = true;
     return false;
   }
   const DraftTree& tree = sequence->tree;

@@ -28,6 +28,7 @@ struct Verdict {
   Sequence* sequence;
   int first_row;          // the root's; its verified nodes follow, in their order
   std::vector<int> path;  // the draft nodes after which a token was sampled
+  bool found_no_token = false;
 };
 
 }  // namespace outrider

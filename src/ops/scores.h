@@ -27,7 +27,8 @@ struct Truncation {
 
 // A token's key is its adjusted score plus temperature * GumbelNoise(seed, position)(token).
 // The largest key is an exact sample, and any model that is given the same noise can guess it.
-// Tokens that are masked, truncated, NaN or minus infinity have no key.
+// Tokens that are masked, truncated or minus infinity have no key. If any logit is NaN or plus
+// infinity, masked or not, no token has one.
 struct Ranking {
   std::span<const float> logits;
   std::span<const std::uint32_t> allowed;   // bit t % 32 of word t / 32; empty allows all

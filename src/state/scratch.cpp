@@ -16,9 +16,9 @@ std::byte* Scratch::take_bytes(std::size_t bytes) {
   if (block_ == blocks_.size()) blocks_.emplace_back();
   Block& block = blocks_[block_];
   if (block.bytes < std::max<std::size_t>(bytes, 1)) {
-    block.bytes = std::max(std::bit_ceil(bytes), kLeastBlock);
-    block.buffer.reset();
-    block.buffer = backend_.allocate(block.bytes);
+    const std::size_t size = std::max(std::bit_ceil(bytes), kLeastBlock);
+    block = {};  // first, to make room; and so that a failure leaves no block half made
+    block = {backend_.allocate(size), size};
   }
   used_ += bytes;
   return block.buffer.get() + used_ - bytes;

@@ -82,7 +82,13 @@ void SequenceState::free_behind_windows() {
   }
 }
 
-void SequenceState::clear() { *this = SequenceState(*layout_, *memory_); }
+// It allocates nothing, since it is how a failed allocation is recovered from.
+void SequenceState::clear() {
+  length_ = page_count_ = 0;
+  tail_.clear();
+  for (std::vector<Buffer>& group : pages_) group.clear();
+  recurrent_.reset();
+}
 
 float* SequenceState::carry(int position) const {
   return reinterpret_cast<float*>(pages_.front()[position / kPageTokens].get() +

@@ -54,9 +54,8 @@ TEST_P(Sampling, RanksExactlyAsTheReferenceDoes) {
     const int size = 1 + random.below(seed % 3 == 0 ? 20 : 1500);
     std::vector<float> logits = peaked_logits(random, size);
     if (seed % 2 == 0) std::ranges::for_each(logits, [](float& x) { x = std::round(x); });
-    for (int i = random.below(4); i > 0; --i)
-      logits[random.below(size)] = i == 1 ? kNan : -kInfinity;
-    if (seed % 25 == 0) logits[random.below(size)] = kInfinity;
+    for (int i = random.below(4); i > 0; --i) logits[random.below(size)] = -kInfinity;
+    if (seed % 25 == 0) logits[random.below(size)] = seed % 2 == 0 ? kInfinity : kNan;
 
     std::vector<std::uint32_t> allowed((size + 31) / 32);
     for (auto& word : allowed) word = random.below(1 << 16) * 0x10001U;
@@ -139,6 +138,21 @@ TEST_P(Sampling, NothingAllowedGivesNoToken) {
       rank(tested_, {1, 2, 3}, {{.allowed = none, .temperature = 1, .truncation = {0, 2}}}, 1);
   EXPECT_EQ(best.at(0, 0), kNoToken);
   EXPECT_EQ(rank(tested_, {1}, {}, 1).rows, 0);
+}
+
+TEST_P(Sampling, OneLogitThatIsNoNumberGivesNoToken) {
+  constexpr int kSize = 9001;
+  const std::vector<std::uint32_t> only_the_second{2};
+  const std::vector<Ranking> rankings{
+      {}, {.allowed = only_the_second}, {.temperature = 1, .truncation = {0, 0, 0.9F}}};
+  for (const float flaw : {kNan, kInfinity}) {
+    for (const int token : {0, 4500, kSize - 1}) {
+      std::vector<float> logits(kSize);
+      logits[token] = flaw;
+      const Table best = rank(tested_, logits, rankings, 1);
+      for (int r = 0; r < best.rows; ++r) EXPECT_EQ(best.at(r, 0), kNoToken) << flaw << token;
+    }
+  }
 }
 
 TEST_P(Sampling, SamplesFollowTheTruncatedSoftmax) {

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "base/error.h"
+#include "base/out_of_memory.h"
 
 namespace outrider::cpu {
 namespace {
@@ -16,7 +16,8 @@ namespace {
 constexpr std::size_t kSlabBytes = std::size_t{256} << 20;
 
 [[noreturn]] void fail_for_memory(std::size_t bytes) {
-  fail("cannot allocate {} MiB of memory; free some, or use a smaller model or batch", bytes >> 20);
+  fail<OutOfMemory>("cannot allocate {} MiB of memory; free some, or use a smaller model or batch",
+                    bytes >> 20);
 }
 
 Buffer map_huge_pages(std::size_t bytes) {

@@ -12,6 +12,8 @@ namespace {
 
 // The tokens that may be chosen, with their adjusted scores as keys.
 std::vector<Candidate> scored_tokens(const Ranking& ranking) {
+  const auto is_score = [](float logit) { return logit < -kMinusInfinity; };
+  if (!std::ranges::all_of(ranking.logits, is_score)) return {};
   std::vector<float> scores(ranking.logits.begin(), ranking.logits.end());
   for (const Adjustment& adjustment : ranking.adjustments) {
     if (adjustment.token >= scores.size()) continue;

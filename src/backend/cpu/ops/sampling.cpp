@@ -108,6 +108,16 @@ class ScoreRow {
   float best_;
 };
 
+// Whether none is NaN or plus infinity.
+bool are_scores(std::span<const float> logits) {
+  const int size = static_cast<int>(logits.size());
+  Ints flawed{};
+  int t = 0;
+  for (; t + kLanes <= size; t += kLanes) flawed |= ~(load(logits.data() + t) < -kMinusInfinity);
+  return bits_of(flawed) == 0 &&
+         std::all_of(logits.begin() + t, logits.end(), [](float x) { return x < -kMinusInfinity; });
+}
+
 std::span<const float> adjusted_scores(const Ranking& ranking, Scratch& scratch) {
   if (ranking.allowed.empty() && ranking.adjustments.empty()) return ranking.logits;
   const int size = static_cast<int>(ranking.logits.size());
@@ -192,6 +202,7 @@ void offer_noisy(const ScoreRow& row, const Ranking& ranking, Scored last, Short
 
 void rank_row(const Ranking& ranking, Workspace& workspace, std::span<Candidate> best) {
   std::fill(best.begin(), best.end(), Candidate{});
+  if (!are_scores(ranking.logits)) return;
   const ScoreRow row(adjusted_scores(ranking, workspace.inputs), workspace.scores);
   if (row.best() == kMinusInfinity) return;
   Shortlist& shortlist = workspace.shortlist;

@@ -10,6 +10,7 @@
 #include "backend/cuda/host/pool.h"
 #include "backend/cuda/host/staging.h"
 #include "base/error.h"
+#include "base/out_of_memory.h"
 
 namespace outrider::cuda {
 namespace {
@@ -95,7 +96,7 @@ std::byte* Device::Parts::take(Pool& from, std::size_t bytes) {
 
 void Device::Parts::fail_for_room(std::size_t bytes) {
   constexpr double kMebibyte = 1 << 20;
-  fail(
+  fail<OutOfMemory>(
       "GPU {} is out of memory: {:.1f} MiB more were needed, with {:.0f} MiB held by this process "
       "and {:.0f} MiB free; stop other programs on it, or lower --gpu-memory-utilization",
       options.ordinal, bytes / kMebibyte,

@@ -46,10 +46,11 @@ struct Request {
   }
 };
 
-// What the chunks of a truncated row find out together. Zero at first.
+// What the chunks of a row find out together. Zero at first.
 struct Totals {
-  Key best;
+  Key best;  // this and the weight only if it is truncated
   Weight64 weight;
+  std::uint32_t flawed;  // some logit is NaN or plus infinity
 };
 
 struct Batch {
@@ -72,8 +73,10 @@ OUTRIDER_DEVICE void load_scores(float (&scores)[kThreadScores], const Batch& ba
                                  const Request& request) {
   float* chunk = shared_as<ChunkMemory>()->scores;
   load_chunk(scores, request.logits, request.size);
+  bool sound = true;
 #pragma unroll
   for (int i = 0; i < kThreadScores; ++i) {
+    sound &= scores[i] < INFINITY;
     const Token token = column_of(i);
     const bool allowed =
         request.words == 0 || (token / 32 < request.words &&
@@ -81,6 +84,7 @@ OUTRIDER_DEVICE void load_scores(float (&scores)[kThreadScores], const Batch& ba
     if (!allowed) scores[i] = -INFINITY;
     chunk[token - chunk_start()] = scores[i];
   }
+  if (!sound) atomic_or(&batch.totals[block_x()].flawed, 1U);
   if (request.adjustments == 0) return;
   sync_block();
 #pragma unroll 4
@@ -181,7 +185,7 @@ struct Choose {
     const Request request = batch.requests[block_x()];
     Memory& memory = *shared_as<Memory>();
     Key* keys = batch.lists.of(block_x());
-    const int size = batch.lists.sizes[block_x()];
+    const int size = batch.totals[block_x()].flawed ? 0 : batch.lists.sizes[block_x()];
     if (thread_index() == 0) memory.weight = memory.written = 0;
     sync_block();
     if (request.truncates) {

@@ -1,0 +1,146 @@
+// Who runs when. Steps are counted, never timed.
+#include <gtest/gtest.h>
+
+#include <deque>
+
+#include "engine/prefill_pace.h"
+#include "engine/rig.h"
+
+namespace outrider::testing {
+namespace {
+
+constexpr double kNever = 1e30;
+
+class Scheduling : public ::testing::Test {
+ protected:
+  Scheduling() {
+    options_.engine.max_step_rows = 32;
+    options_.engine.seconds_per_priority_level = kNever;
+  }
+
+  Rig& rig() { return rig_ ? *rig_ : rig_.emplace(options_); }
+
+  const Outcome& submit(int prompt, int output, int priority = 0, std::uint64_t request = 0) {
+    Job job = greedy_job(random_tokens(prompt, outcomes_.size()), output);
+    job.priority = priority;
+    job.request = request;
+    return submit(std::move(job));
+  }
+
+  const Outcome& submit(Job job) {
+    rig().submit(std::move(job), outcomes_.emplace_back());
+    return outcomes_.back();
+  }
+
+  void step(int count) {
+    for (int i = 0; i < count; ++i) rig().engine().step();
+  }
+
+  DeploymentOptions options_ = plain("llama");
+  std::deque<Outcome> outcomes_;
+  std::optional<Rig> rig_;
+};
+
+TEST_F(Scheduling, AShortPromptPassesAnyNumberOfLongOnes) {
+  for (int i = 0; i < 5; ++i) submit(200, 1);
+  step(2);
+  const Outcome& brief = submit(10, 1);
+  step(1);
+  EXPECT_EQ(brief.tokens.size(), 1);
+}
+
+TEST_F(Scheduling, ShortPromptsCannotStarveALongOne) {
+  const Outcome& lengthy = submit(160, 1);
+  for (int i = 0; i < 20; ++i) {
+    for (int j = 0; j < 4; ++j) submit(10, 1);
+    step(1);
+  }
+  EXPECT_EQ(lengthy.tokens.size(), 1);
+}
+
+TEST_F(Scheduling, ACachedPrefixMakesAPromptShort) {
+  options_.engine.prefix_caching = true;
+  submit(greedy_job(random_tokens(200, 99), 1));
+  step(7);
+  submit(100, 1);
+  step(1);
+  const Outcome& again = submit(greedy_job(random_tokens(200, 99), 1));
+  step(1);
+  EXPECT_EQ(again.tokens.size(), 1);
+}
+
+TEST_F(Scheduling, ChoicesThatArriveTogetherReadTheirPromptOnce) {
+  options_.engine.prefix_caching = true;
+  options_.engine.max_step_rows = 512;
+  for (int i = 0; i < 8; ++i) submit(greedy_job(random_tokens(97, 1), 1));
+  while (!rig().engine().idle()) step(1);
+  EXPECT_EQ(rig().engine().status().step_rows, 97 + 7);
+}
+
+TEST_F(Scheduling, PriorityTakesASeatAndChangesNoOutput) {
+  options_.engine.max_sequences = 1;
+  const Outcome& ordinary = submit(10, 30);
+  step(5);
+  const Outcome& equal = submit(10, 1);
+  const Outcome& urgent = submit(10, 2, -1);
+  step(2);
+  EXPECT_EQ(urgent.tokens.size(), 2);
+  EXPECT_EQ(equal.tokens.size(), 0);
+  while (!rig().engine().idle()) step(1);
+  EXPECT_EQ(ordinary, Rig(plain("llama")).run(greedy_job(random_tokens(10, 0), 30)));
+}
+
+TEST_F(Scheduling, OneRequestGivesUpASeatToAnother) {
+  options_.engine.max_sequences = 4;
+  for (int i = 0; i < 12; ++i) submit(4, 100, 0, 1);
+  step(3);
+  const Outcome& other = submit(4, 3, 0, 2);
+  step(3);
+  EXPECT_EQ(other.tokens.size(), 3);
+  EXPECT_EQ(rig().engine().status().preemptions, 1);
+}
+
+TEST_F(Scheduling, WaitingMakesUpForPriority) {
+  for (const double seconds_per_level : {kNever, 1 / kNever}) {
+    options_.engine.max_sequences = 1;
+    options_.engine.seconds_per_priority_level = seconds_per_level;
+    rig_.reset();
+    const Outcome& patient = submit(4, 1, 1000);
+    for (int i = 0; i < 10; ++i) {
+      submit(4, 2);
+      step(1);
+    }
+    EXPECT_EQ(patient.tokens.size(), seconds_per_level == kNever ? 0 : 1);
+  }
+}
+
+// Reads a long prompt on a made-up machine, and gives the longest step in plain steps.
+double longest_step(const EngineOptions& options, double plain_seconds, double row_cost) {
+  PrefillPace pace(options);
+  double longest = 0;
+  for (int read = 0; read < 4000;) {
+    Load load;
+    load.add(pace.rows({}, read, true), read);
+    const double steps = std::max(1.0, 0.3 + load.rows * row_cost * (1 + read / 4000.0));
+    pace.learn(load, steps * plain_seconds);
+    longest = std::max(longest, steps);
+    read += static_cast<int>(load.rows);
+  }
+  return longest;
+}
+
+TEST(PrefillPace, KeepsAServersStepsUnderTenPlainOnes) {
+  for (const double row_cost : {0.05, 0.17, 0.3}) {
+    const double longest = longest_step({.paces_prefill = true}, 0.1, row_cost);
+    EXPECT_GT(longest, 5) << row_cost;
+    EXPECT_LT(longest, 10) << row_cost;
+  }
+}
+
+TEST(PrefillPace, LeavesWholeStepsWhereNobodyWouldNotice) {
+  EXPECT_GT(longest_step({}, 0.1, 0.17), 0.17 * 512);
+  EXPECT_GT(longest_step({.paces_prefill = true}, 1e-4, 0.17), 0.17 * 512);
+}
+
+}  // namespace
+}  // namespace outrider::testing
