@@ -114,6 +114,9 @@ void Deployment::Parts::report() {
     for (const Tap tap : needs.taps) drafter_report->taps.push_back(tap.boundary);
     weight_bytes += drafter_report->weight_bytes;
   }
+  engine.sparsity = std::max(1.0, static_cast<double>(target_report->weight_bytes) /
+                                      static_cast<double>(std::max<std::uint64_t>(
+                                          target_report->bytes_read_per_token, 1)));
   const MemoryClaims memory = device.claim_memory(weight_bytes, engine.max_step_rows, findings);
   options.device = device.kind();  // which the other ranks are told
   // Sizes mean little until the files are sound, and their findings would be noise.

@@ -135,6 +135,7 @@ void settle_server_flags(CommandLine& line) {
   if (server.model_names.empty()) server.model_names = {server.model_root};
   const char* key = std::getenv("VLLM_API_KEY");
   if (server.api_keys.empty() && key != nullptr && *key != '\0') server.api_keys = {key};
+  line.deployment.engine.paces_prefill = line.command == Command::kServe;
   report_tls_conflicts(server.tls, line.verdicts);
 }
 
