@@ -1,16 +1,35 @@
 #pragma once
 
-#include <string_view>
+#include <string>
 
-#include "grammar/value_rules.h"
+#include "grammar/bare_arguments.h"
 #include "parsers/markers.h"
 #include "parsers/tools.h"
 
-namespace outrider {
+namespace outrider::grammar {
 
-// One call to `tool` in `format`, whose markers are `markers`. The parsers read it back as
-// arguments that fit the tool's schema. For Muse it is the body of a message.
-Json call_rule(const Tool& tool, ToolFormat format, const Markers& markers, ValueRules& values,
-               std::string_view field);
+// Calls in one model's format. The parsers read them back as arguments that fit a tool's schema.
+// For Muse a call is the body of a message.
+class CallRules {
+ public:
+  // Tools that are not strict spend the budget of `lenient`, so that they can have nothing refused.
+  CallRules(ToolFormat format, const Markers& markers, Builder& strict, Builder& lenient);
 
-}  // namespace outrider
+  // Throws an Error that names the tool's field, if the tool is strict.
+  Rules::Case call(const Tool& tool);
+
+ private:
+  std::string spelled(Mark mark) const;
+  BareSyntax bare_syntax() const;
+  const Rule* arguments(const Tool& tool);
+  const Rule* arguments(const Json& schema, const JsonOptions& options, Builder& builder) const;
+
+  ToolFormat format_;
+  const Markers& markers_;
+  Builder& strict_;
+  Builder& lenient_;
+  BareSyntax bare_;
+  const Rule* any_arguments_;
+};
+
+}  // namespace outrider::grammar

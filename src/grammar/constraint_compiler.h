@@ -52,7 +52,7 @@ class ConstraintCompiler {
                      MaskLimits limits = {});
   ~ConstraintCompiler();
 
-  // Works on the caller's thread, for seconds on a large schema. `format` is the model's for a
+  // Works on the caller's thread, for a second or two at the limits. `format` is the model's for a
   // chat, and empty for a plain completion. A schema that is bad, unsupported or past the limits
   // is an Error that names its field.
   ConstraintFactory compile(const ConstraintRequest& request, OutputFormat format,

@@ -20,11 +20,14 @@ Mask copy_of(std::span<const std::uint32_t> mask) { return {mask.begin(), mask.e
 class OffThreadConstraint final : public Constraint {
  public:
   OffThreadConstraint(std::unique_ptr<Constraint> inner, int vocab_size, MaskLimits limits,
-                      std::shared_ptr<std::atomic<int>> census)
+                      std::shared_ptr<std::atomic<int>> census, std::stop_source ended)
       : inner_(std::move(inner)),
         mask_words_((vocab_size + 31) / 32),
         limits_(limits),
-        census_(std::move(census)) {}
+        census_(std::move(census)),
+        ended_(std::move(ended)) {}
+
+  ~OffThreadConstraint() override { ended_.request_stop(); }
 
   Status status() override {
     start();
@@ -124,6 +127,7 @@ class OffThreadConstraint final : public Constraint {
   std::size_t mask_words_;
   MaskLimits limits_;
   std::shared_ptr<std::atomic<int>> census_;
+  std::stop_source ended_;
   std::optional<Worker> worker_;
 
   std::shared_future<Position> position_;  // after the output so far
@@ -143,8 +147,10 @@ void ConstraintThreads::require_room() const {
 }
 
 std::unique_ptr<Constraint> ConstraintThreads::off_thread(std::unique_ptr<Constraint> inner,
-                                                          int vocab_size) const {
-  return std::make_unique<OffThreadConstraint>(std::move(inner), vocab_size, limits_, census_);
+                                                          int vocab_size,
+                                                          std::stop_source ended) const {
+  return std::make_unique<OffThreadConstraint>(std::move(inner), vocab_size, limits_, census_,
+                                               std::move(ended));
 }
 
 ConstraintThreads ConstraintThreads::patient() const {

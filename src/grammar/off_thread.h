@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <stop_token>
 
 #include "engine/constraint.h"
 
@@ -17,8 +18,8 @@ struct MaskLimits {
   int max_threads = 1024;  // with those that are still finishing a mask for a job that has ended
 };
 
-// Gives each constraint a thread, from its first question on. An ambiguous grammar can take any
-// time over any mask and cannot be interrupted; this way only its own job waits.
+// Gives each constraint a thread, from its first question on. An ambiguous grammar can take long
+// over any mask; this way only its own job waits.
 class ConstraintThreads {
  public:
   explicit ConstraintThreads(MaskLimits limits) : limits_(limits) {}
@@ -26,8 +27,10 @@ class ConstraintThreads {
   // For admitting a request: throws Overloaded while `max_threads` are at work.
   void require_room() const;
 
-  // `inner` may outlive the result, so it must own all that it uses.
-  std::unique_ptr<Constraint> off_thread(std::unique_ptr<Constraint> inner, int vocab_size) const;
+  // `inner` may outlive the result, so it must own all that it uses. `ended` is set when the result
+  // goes.
+  std::unique_ptr<Constraint> off_thread(std::unique_ptr<Constraint> inner, int vocab_size,
+                                         std::stop_source ended = {}) const;
 
   // The same threads, but callers wait for every answer as long as it may take at all.
   ConstraintThreads patient() const;

@@ -31,6 +31,14 @@ std::string spelling(const Marker& marker) {
   return std::string(marker.token ? kMarkerByte : "").append(marker.text);
 }
 
+std::vector<std::string> spellings(const Tokenizer& tokenizer, int vocab_size) {
+  std::vector<std::string> all;
+  for (Token token = 0; token < std::min(vocab_size, tokenizer.vocabulary_size()); ++token) {
+    all.push_back(spelling(tokenizer, token));
+  }
+  return all;
+}
+
 std::string respelled(const Tokenizer& tokenizer, std::string_view text) {
   std::string spelled;
   while (!text.empty()) {

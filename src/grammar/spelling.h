@@ -17,6 +17,8 @@ constexpr std::string_view kMarkerByte = "\xFF";
 // Empty for a token that no grammar allows.
 std::string spelling(const Tokenizer& tokenizer, Token token);
 std::string spelling(const Marker& marker);
+// Of each token that both the tokenizer and a model of `vocab_size` have.
+std::vector<std::string> spellings(const Tokenizer& tokenizer, int vocab_size);
 
 // `text` with each marker token in it spelled as one.
 std::string respelled(const Tokenizer& tokenizer, std::string_view text);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "grammar/spelling.h"
+#include "parsers/blanks.h"
 
 namespace outrider {
 namespace {
@@ -46,8 +47,11 @@ ThinkingBudget::State ThinkingBudget::after(State state, Token token) const {
   const auto shows = [&](const std::string& marker) {
     return state.recent.find(marker) != std::string::npos;
   };
+  const std::string_view start = without_first_blanks(state.recent);
+  const bool opens_first = state.is_undecided && start.starts_with(opener_);
+  state.is_undecided = state.is_undecided && !opens_first && opener_.starts_with(start);
   if (shows(opener_)) {
-    state.thinking = state.thinking || may_reopen_;
+    state.thinking = state.thinking || may_reopen_ || opens_first;
     state.recent.clear();
   } else if (std::ranges::any_of(enders_, shows)) {
     state.thinking = false;

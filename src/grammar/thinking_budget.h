@@ -15,8 +15,14 @@ class ThinkingBudget {
  public:
   // Where one path of tokens stands.
   struct State {
+    static State at(Section first) {
+      return {.thinking = first == Section::kReasoning,
+              .is_undecided = first == Section::kUndecided};
+    }
+
     bool thinking = false;
-    bool has_closed = false;  // the budget has already ended one stretch of reasoning
+    bool is_undecided = false;  // nothing but blanks and the start of the opener has come
+    bool has_closed = false;    // the budget has already ended one stretch of reasoning
     int spent = 0;
     std::size_t closer_written = 0;
     std::string recent;  // the last spelled bytes, since a marker may span tokens

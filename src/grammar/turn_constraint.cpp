@@ -15,11 +15,11 @@ constexpr std::size_t kMaxForcedBytes = 96;
 // only the tokens in which its path differs.
 class TurnConstraint : public Constraint {
  public:
-  explicit TurnConstraint(std::shared_ptr<const TurnLimits> limits)
+  TurnConstraint(std::shared_ptr<const TurnLimits> limits, std::stop_token ended)
       : limits_(std::move(limits)),
-        places_{{.budget = {.thinking = limits_->starts_in_reasoning}}},
+        places_{ThinkingBudget::State::at(limits_->first)},
         mask_((limits_->vocab_size + 31) / 32) {
-    if (limits_->grammar) matcher_.emplace(*limits_->grammar);
+    if (limits_->grammar) matcher_.emplace(limits_->grammar, std::move(ended));
   }
 
   std::span<const std::uint32_t> allowed(std::span<const Token> drafts) override {
@@ -31,7 +31,7 @@ class TurnConstraint : public Constraint {
       return mask_;
     }
     if (!matcher_) return {};
-    fill_from_grammar();
+    matcher_->fill(mask_);
     if (ends_without_stop_token()) return {};
     apply_stop_tokens();
     return mask_;
@@ -61,21 +61,16 @@ class TurnConstraint : public Constraint {
     if (!matcher_ || may_stop(length_)) return false;
     follow({});
     if (!matcher_->is_complete()) return false;
-    fill_from_grammar();
+    matcher_->fill(mask_);
     return ends_without_stop_token();
   }
 
  private:
-  struct Place {
-    ThinkingBudget::State budget;
-    Utf8Masks::State character = {};
-  };
-
   // Whether the grammar takes all of `drafts`.
   bool follow(std::span<const Token> drafts) {
     const std::size_t shared = std::ranges::mismatch(path_, drafts).in1 - path_.begin();
     if (matcher_ && shared < path_.size()) {
-      matcher_->roll_back(static_cast<int>(path_.size() - shared));
+      matcher_->roll_back(path_.size() - shared);
     }
     path_.resize(shared);
     places_.resize(shared + 1);
@@ -85,34 +80,27 @@ class TurnConstraint : public Constraint {
   bool push(Token token) {
     if (matcher_ && !matcher_->accept(token)) return false;
     path_.push_back(token);
-    const Place& last = places_.back();
-    places_.push_back({limits_->budget ? limits_->budget->after(last.budget, token) : last.budget,
-                       Utf8Masks::after(last.character, limits_->tokenizer->bytes(token))});
+    places_.push_back(limits_->budget ? limits_->budget->after(places_.back(), token)
+                                      : places_.back());
     return true;
   }
 
   std::span<const Token> owed() const {
-    return limits_->budget ? limits_->budget->owed(places_.back().budget)
-                           : std::span<const Token>();
-  }
-
-  void fill_from_grammar() {
-    matcher_->fill(mask_);
-    limits_->grammar->well_formed->narrow(places_.back().character, mask_);
+    return limits_->budget ? limits_->budget->owed(places_.back()) : std::span<const Token>();
   }
 
   void apply_stop_tokens() {
     const bool is_complete = matcher_->is_complete();
     for (const Token token : limits_->stop_tokens) set(token, is_complete);
     // The only way on may be through a token that the request chose to stop at.
-    if (allows_nothing()) fill_from_grammar();
+    if (allows_nothing()) matcher_->fill(mask_);
   }
 
   bool may_stop(std::size_t length) const {
     return !limits_->stop_tokens.empty() && length >= limits_->min_tokens;
   }
 
-  bool ends_without_stop_token() const {
+  bool ends_without_stop_token() {
     return !may_stop(length_ + path_.size()) && matcher_->is_complete() && allows_nothing();
   }
 
@@ -126,17 +114,18 @@ class TurnConstraint : public Constraint {
   }
 
   std::shared_ptr<const TurnLimits> limits_;
-  std::optional<Matcher> matcher_;  // at the end of path_
-  std::vector<Token> path_;         // drafts after the output so far
-  std::vector<Place> places_;       // after each prefix of path_, the empty one first
+  std::optional<grammar::Matcher> matcher_;    // at the end of path_
+  std::vector<Token> path_;                    // drafts after the output so far
+  std::vector<ThinkingBudget::State> places_;  // after each prefix of path_, the empty one first
   std::vector<std::uint32_t> mask_;
   std::size_t length_ = 0;  // of the output
 };
 
 }  // namespace
 
-std::unique_ptr<Constraint> make_turn_constraint(std::shared_ptr<const TurnLimits> limits) {
-  return std::make_unique<TurnConstraint>(std::move(limits));
+std::unique_ptr<Constraint> make_turn_constraint(std::shared_ptr<const TurnLimits> limits,
+                                                 std::stop_token ended) {
+  return std::make_unique<TurnConstraint>(std::move(limits), std::move(ended));
 }
 
 }  // namespace outrider

@@ -2,10 +2,11 @@
 
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <vector>
 
 #include "engine/constraint.h"
-#include "grammar/matcher.h"
+#include "grammar/match/matcher.h"
 #include "grammar/thinking_budget.h"
 
 namespace outrider {
@@ -16,11 +17,13 @@ struct TurnLimits {
   int vocab_size;
   std::vector<Token> stop_tokens;
   int min_tokens;
-  bool starts_in_reasoning;
-  std::optional<CompiledGrammar> grammar;
+  Section first;
+  std::shared_ptr<const grammar::Grammar> grammar;  // null if there is only a budget
   std::optional<ThinkingBudget> budget;
 };
 
-std::unique_ptr<Constraint> make_turn_constraint(std::shared_ptr<const TurnLimits> limits);
+// Once `ended` is set, work on a mask stops by throwing.
+std::unique_ptr<Constraint> make_turn_constraint(std::shared_ptr<const TurnLimits> limits,
+                                                 std::stop_token ended);
 
 }  // namespace outrider

@@ -2,10 +2,12 @@
 
 #include <string>
 
+#include "grammar/builder.h"
 #include "grammar/constraint_compiler.h"
+#include "grammar/xgrammar_reader.h"
 #include "parsers/markers.h"
 
-namespace outrider {
+namespace outrider::grammar {
 
 // What a model may write from the end of its prompt on: free reasoning, then the answer or calls.
 struct Turn {
@@ -14,11 +16,10 @@ struct Turn {
   Section first;
 
   bool needs_grammar() const;
-  // The field to blame for a fault of the grammar as a whole.
-  std::string field() const;
-  // Equal for two turns only if their grammars are.
+  // Equal for two turns only if their grammars and their errors are.
   std::string cache_key() const;
-  std::string structural_tag(const Tokenizer& tokenizer) const;
+  // Tools that are not strict spend the budget of `lenient`.
+  const Rule* rule(const XgrammarReader& reader, Builder& strict, Builder& lenient) const;
 };
 
-}  // namespace outrider
+}  // namespace outrider::grammar

@@ -48,10 +48,6 @@ def record(count, value=None, prefix="p"):
     return {"type": "object", "properties": properties, "required": list(properties)}
 
 
-def nested(depth, inner):
-    return inner if depth == 0 else {"type": "array", "items": nested(depth - 1, inner)}
-
-
 def grammar(text):
     return structured("grammar", text)
 
@@ -60,9 +56,8 @@ def tag(**rule):
     return structured("structural_tag", {"format": rule})
 
 
-def references(count, depth=0):
-    choices = {"anyOf": [{"$ref": f"#/$defs/{i}"} for i in range(count)]}
-    return nested(depth, choices) | {"$defs": {i: {"const": i} for i in range(count)}}
+def references(count):
+    return {"$ref": "#/$defs/0", "$defs": {i: {"$ref": f"#/$defs/{i + 1}"} for i in range(count)}}
 
 
 def tools(count, name="f", **more):
@@ -101,40 +96,24 @@ PAST_A_LIMIT = [
     (CHAT, lambda: {"chat_template_kwargs": dict.fromkeys(range(1025), 0)}, "1024 keys"),
     (CHAT, lambda: tools(1025), "at most 1024"),
     (CHAT, lambda: tools(1, "f" * 256), "256 bytes"),
-    (
-        CHAT,
-        lambda: (
-            tools(40, strict=True, parameters=record(1, {"enum": words(1000, 200)}))
-            | {"tool_choice": "required"}
-        ),
-        "4194304 bytes",
-    ),
     (COMPLETIONS, lambda: schema({"enum": words(2000, 200)}), "262144 bytes"),
     (COMPLETIONS, lambda: grammar("#" * 262_145), "262144 bytes"),
-    (COMPLETIONS, lambda: schema(nested(33, {})), "32 deep"),
-    (COMPLETIONS, lambda: schema(record(64, record(64))), "4096 subschemas"),
-    (COMPLETIONS, lambda: schema(references(257)), "256 targets"),
-    (COMPLETIONS, lambda: schema(references(64, depth=20)), "sum to 1024"),
-    (COMPLETIONS, lambda: schema(record(257)), "256 properties"),
-    (COMPLETIONS, lambda: schema(record(65) | {"minProperties": 1}), "64 properties"),
-    (COMPLETIONS, lambda: schema(record(1, prefix="p" * 256)), "256 bytes"),
-    (COMPLETIONS, lambda: schema({"enum": list(range(2049))}), "2048 values"),
+    (COMPLETIONS, lambda: schema(references(257)), "256 deep"),
+    (COMPLETIONS, lambda: schema({"anyOf": [record(1)] * 1025}), "1024 alternatives"),
+    (COMPLETIONS, lambda: schema({"pattern": "^(aa)*$", "minLength": 10**9}), "40000000 steps"),
     (COMPLETIONS, lambda: structured("choice", words(2049, 1)), "2048 strings"),
-    (COMPLETIONS, lambda: structured("choice", ["a" * 4097]), "4096 bytes"),
     (COMPLETIONS, lambda: structured("regex", "a" * 4097), "4096 bytes"),
-    (COMPLETIONS, lambda: structured("regex", "a?" * 129), "128 quantifiers"),
     (COMPLETIONS, lambda: structured("regex", "(" * 33 + "a" + ")" * 33), "32 deep"),
     (COMPLETIONS, lambda: grammar('root ::= "a"\n' * 2049), "2048 rules"),
     (COMPLETIONS, lambda: grammar(f"start: /{DEEP_PATTERN}/i"), "4096 brackets"),
     (COMPLETIONS, lambda: grammar("start: /a" + "*" * 100_000 + "/i"), "4096 brackets"),
     (COMPLETIONS, lambda: grammar(f'root ::= Regex("{DEEP_PATTERN}")'), "4096 brackets"),
     (COMPLETIONS, lambda: grammar("start: %lark {" * 1000 + "}" * 1000), "32 uses"),
-    (COMPLETIONS, lambda: grammar(f"start: %json {json.dumps(LONG_NAME)}"), "256 bytes"),
+    (COMPLETIONS, lambda: grammar(f"start: %json {json.dumps(LONG_NAME)}"), "100000 states"),
     (COMPLETIONS, lambda: grammar('start[lazy, stop = "a"]: /b*/'), "stop attribute"),
-    (COMPLETIONS, lambda: tag(json_schema={}, excludes=["a" * 4096]), "4096 bytes"),
+    (COMPLETIONS, lambda: tag(json_schema={}, excludes=["a" * 4097]), "4096 bytes"),
     (COMPLETIONS, lambda: tag(type="regex", pattern=DEEP_PATTERN), "4096 bytes"),
-    (COMPLETIONS, lambda: structured("regex", "." * 4096), "too complex"),
-    (COMPLETIONS, lambda: structured("choice", words(60, 4000)), "too complex"),
+    (COMPLETIONS, lambda: structured("regex", "[ab]*a[ab]{30}"), "too complex"),
 ]
 
 
@@ -147,7 +126,8 @@ def test_a_request_past_a_limit_is_refused_quickly(server, route, fields, refusa
 def test_a_grammar_at_the_limit_on_brackets_fits_the_stack(server):
     pattern = "(" * 4096 + "a" + ")" * 4096
     with capped(server.process, seconds=3, mebibytes=256):
-        assert server.complete(**SHORT, **grammar(f"start: /{pattern}/i"))["choices"]
+        refusal = server.call(COMPLETIONS, SHORT | grammar(f"start: /{pattern}/i"), 400)
+    assert "a pattern is longer" in refusal["error"]["message"]
 
 
 def conversation(turns):

@@ -153,7 +153,9 @@ def test_idle_clients_hold_nobody_up(server):
 
 
 def test_a_slow_schema_holds_nobody_up(server):
-    words = {f"key{i}": {"type": "string", "pattern": f"^[a-z]{{1,{9 + i}}}$"} for i in range(80)}
+    words = {
+        f"key{i}": {"type": "string", "pattern": f"^[a-z]{{1,{2000 + i}}}$"} for i in range(80)
+    }
     schema = {"type": "object", "properties": words}
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(server.complete, **SHORT, structured_outputs={"json": schema})

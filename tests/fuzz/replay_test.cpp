@@ -28,6 +28,7 @@ TEST(FuzzRegressions, Config) { replay("config", config); }
 TEST(FuzzRegressions, Tokenizer) { replay("tokenizer", tokenizer); }
 TEST(FuzzRegressions, Jinja) { replay("jinja", jinja); }
 TEST(FuzzRegressions, Output) { replay("output", output); }
+TEST(FuzzRegressions, Grammar) { replay("grammar", grammar); }
 TEST(FuzzRegressions, Request) { replay("request", request); }
 
 }  // namespace

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -107,6 +108,12 @@ def output() -> Iterator[bytes]:
         yield f"{parsers}\n{case['prompt_tail']}\0{case['output']}".encode()
 
 
+def grammar() -> Iterator[bytes]:
+    """The schemas and patterns of the unit tests."""
+    source = (ROOT / "tests/grammar/schema_test.cpp").read_bytes()
+    yield from re.findall(rb'(?:schema|regex|refusal)\(\s*R"\((.*?)\)"', source, re.DOTALL)
+
+
 def request() -> Iterator[bytes]:
     for body in read(ROOT / "tests/fuzz/requests.json"):
         yield compact(body)
@@ -132,6 +139,7 @@ TARGETS = {
     "jinja": Target(jinja, ("text/jinja/*",), 16384),
     "output": Target(output, ("parsers/*.cpp",), 1024),
     "tokenizer": Target(tokenizer, ("text/bpe/*",), 32768),
+    "grammar": Target(grammar, ("grammar/**/*.cpp",), 1024),
     "request": Target(
         request, ("request/*.cpp", "server/*.cpp", "grammar/*.cpp", "text/chat/*"), 4096
     ),

@@ -27,6 +27,9 @@ void jinja(std::string_view input);
 // Lines that name a reasoning parser and a tool parser, then a prompt's end, a NUL and an output.
 void output(std::string_view input);
 
+// A JSON Schema if it starts with a brace, and else a pattern. An output is drawn under it.
+void grammar(std::string_view input);
+
 // The body of a request, which is given to every route.
 void request(std::string_view input);
 

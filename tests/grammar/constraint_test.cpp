@@ -185,7 +185,9 @@ TEST(Reasoning, IsFreeUntilItsEndAndCannotEndTheOutput) {
   const Speaker qwen(kQwen3);
   EXPECT_TRUE(qwen.accepts(body, {"<think>no é </thi", "nk>", "</think>yes"}));
   EXPECT_FALSE(qwen.accepts(body, {"<think>no"}));
-  EXPECT_FALSE(qwen.accepts(body, {"</think>ye"}));
+  EXPECT_FALSE(qwen.accepts(body, {"<think></think>ye"}));
+  EXPECT_TRUE(qwen.accepts(body, {"yes"}));
+  EXPECT_FALSE(qwen.accepts(body, {"Hm</think>yes"}));
   EXPECT_TRUE(Speaker(kStep).accepts(body, {"yes"}));
   const Speaker mistral(kMistral);
   EXPECT_TRUE(mistral.accepts(body, {"yes"}));
@@ -225,6 +227,9 @@ TEST(ThinkingBudget, ForcesTheEndMarkerAtItsPosition) {
     return speaker.tokenizer->decode(forced);
   };
   EXPECT_EQ(forced_after(kQwen3, {"<think>"}), "</think>");
+  EXPECT_EQ(forced_after(kQwen3, {"\n", "<think>"}), "</think>");
+  EXPECT_EQ(forced_after(kQwen3, {}), "");
+  EXPECT_EQ(forced_after(kQwen3, {"So", "<think>"}), "");
   EXPECT_EQ(forced_after(kThinkAsText, {}), "</think>");
   EXPECT_EQ(forced_after(kQwen3, {"<tool_call>"}), "");
   EXPECT_EQ(forced_after(kStep, {}), "");
@@ -242,8 +247,9 @@ TEST(Forced, SpellsWhatMustComeNext) {
   EXPECT_EQ(forced(kQwen3, with_schema()), "");
   EXPECT_EQ(forced(kStep, with_tools({{"function", {{"name", "weather"}}}})),
             "<tool_call>\n<function=weather>\n<parameter=city>\n");
-  EXPECT_THAT(forced(kPlain, json(R"({"structured_outputs": {"grammar": "root ::= \"a\" root"}})")),
-              MatchesRegex("a+"));
+  EXPECT_THAT(
+      forced(kPlain, json(R"({"structured_outputs": {"grammar": "root ::= \"a\"{99999}"}})")),
+      MatchesRegex("a+"));
 }
 
 TEST(Stopping, EndsTheOutputItselfWhereNoStopTokenMayBeDrawn) {
@@ -328,24 +334,23 @@ TEST(BadRequests, AreRefusedByField) {
     return message;
   };
   for (const char* bad :
-       {"{", "7", "false", R"({"type": "text"})", R"({"enum": []})", R"({"properties": []})",
-        R"({"required": [1]})", R"({"pattern": 1})", R"({"type": "string", "pattern": "("})",
-        R"({"$ref": "other.json"})", R"({"type": "integer", "minimum": 2, "maximum": 1})"}) {
+       {"{", "7", "false", R"({"type": "text"})", R"({"enum": []})", R"({"$ref": "#"})",
+        R"({"properties": []})", R"({"required": [1]})", R"({"pattern": 1})",
+        R"({"type": "string", "pattern": "("})", R"({"$ref": "other.json"})",
+        R"({"type": "integer", "minimum": 2, "maximum": 1})"}) {
     SCOPED_TRACE(bad);
     fault("json", bad);
   }
-  EXPECT_THAT(fault("json", R"({"items": {"uniqueItems": true}})"), HasSubstr("uniqueItems"));
-  EXPECT_THAT(fault("json", repeated("{\"items\": ", 40) + "{}" + repeated("}", 40)),
-              HasSubstr("nested"));
+  EXPECT_THAT(fault("json", R"({"items": {"contains": {}}})"), HasSubstr("items/contains"));
   EXPECT_THAT(fault("json", "{\"anyOf\": [" + repeated("{}, ", 5000) + "{}]}"),
-              HasSubstr("subschemas"));
+              HasSubstr("alternatives"));
   EXPECT_THAT(fault("json", repeated(" ", 300'000)), HasSubstr("larger"));
-  EXPECT_THAT(fault("regex", "a(?=b)"), HasSubstr("lookahead"));
+  EXPECT_THAT(fault("regex", "a(?<=b)"), HasSubstr("lookbehind"));
   EXPECT_THAT(fault("regex", repeated("(", 99)), HasSubstr("nests"));
-  EXPECT_THAT(fault("grammar", "root ::= " + repeated("[a-z] ", 5000)), HasSubstr("too complex"));
-  EXPECT_THAT(fault("json", {{"properties", {{repeated("a", 100'000), true}}}}), HasSubstr("name"));
-  EXPECT_THAT(fault("regex", repeated(".?", 200)), HasSubstr("quantifiers"));
-  EXPECT_THAT(fault("choice", Json::array({repeated("a", 5000)})), HasSubstr("fixed text"));
+  EXPECT_THAT(fault("regex", "[ab]*a[ab]{30}"), HasSubstr("too complex"));
+  EXPECT_THAT(fault("regex", "a^b"), HasSubstr("no text"));
+  EXPECT_THAT(fault("grammar", R"(root ::= "a" root)"), HasSubstr("no text"));
+  EXPECT_THAT(fault("grammar", R"(root ::= ("a"?){99999999})"), HasSubstr("ambiguous"));
   fault("regex", "[a");
   fault("grammar", "root ::= missing");
   fault("grammar", "root ::= " + repeated("(", 50'000));
@@ -353,11 +358,11 @@ TEST(BadRequests, AreRefusedByField) {
   fault("structural_tag", R"({"format": {"type": "unknown"}})");
 
   Json body = with_tools("required");
-  body["tools"][0]["function"]["parameters"]["not"] = Json::object();
+  body["tools"][0]["function"]["parameters"]["contains"] = Json::object();
   const auto tool_fault = [&] { return error_of([&] { speaker.compile(speaker.read(body)); }); };
   EXPECT_EQ(tool_fault(), "no error");
   body["tools"][0]["function"]["strict"] = true;
-  EXPECT_THAT(tool_fault(), StartsWith("tools[0].function.parameters: not"));
+  EXPECT_THAT(tool_fault(), StartsWith("tools[0].function.parameters: contains"));
 }
 
 TEST(Compiler, ServesManyThreads) {
