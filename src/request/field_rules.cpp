@@ -29,6 +29,8 @@ constexpr std::string_view kInert[] = {
     "speculative.n_max speculative.n_min speculative.p_min speculative.type "
     "speculative.ngram_size_n speculative.ngram_size_m speculative.ngram_min_hits "
     "num_assistant_tokens num_assistant_tokens_schedule assistant_confidence_threshold "
+    "assistant_lookbehind target_lookbehind assistant_early_exit is_assistant prefill_chunk_size "
+    "max_cache_len return_legacy_cache continuous_batching_config "
     "prompt_lookup_num_tokens max_matching_ngram_size backend_sampling t_max_prompt_ms",
     // How a stream is cut and padded, and another server's debugging aids.
     "stream_options stream_options.include_obfuscation stream_interval sse_ping_interval "

@@ -60,7 +60,7 @@ void read_reply_fields(const ServedModel& model, const Field& body, RequestPlan&
   plan.prompt_logprobs = read_logprob_count(model, prompt_logprobs);
   if (reply.stream && plan.prompt_logprobs) {
     if (plan.prompt_logprobs > 0) prompt_logprobs.refuse("cannot be streamed; leave out `stream`");
-    prompt_logprobs.pass_over(prompt_logprobs.path());
+    body.pass_over(prompt_logprobs.path());
     plan.prompt_logprobs.reset();
   }
   reply.prompt_logprobs = plan.prompt_logprobs.has_value();
@@ -114,29 +114,41 @@ std::vector<Token> fitted_prompt(const ServedModel& model, const ChatRenderer& r
   return tokens;
 }
 
+void stop_at_turn_end(const ServedModel& model, std::vector<Token>& sorted_stops) {
+  const auto end = model.codec().chat->turn_end();
+  if (!end || *end >= model.limits().vocabulary_size) return;
+  const auto place = std::ranges::lower_bound(sorted_stops, *end);
+  if (place == sorted_stops.end() || *place != *end) sorted_stops.insert(place, *end);
+}
+
+// A template cannot read a variable whose name it never spells.
+void pass_over_unused_kwargs(std::string_view source, const Field& body) {
+  if (source.empty()) return;
+  for (const auto& [name, value] : body["chat_template_kwargs"].members()) {
+    if (value && source.find(name) == std::string_view::npos) body.pass_over(value.path());
+  }
+}
+
 void add_chat(const ServedModel& model, const Field& body, Chat& chat, RequestPlan& plan) {
   DecodingOptions& decoding = plan.settings.decoding;
   decoding.format = model.output_format();
   decoding.tools = chat.tools.use();
+  if (plan.answer && decoding.tools.demands_call()) body.pass_over(plan.answer->field);
   decoding.include_reasoning = body["include_reasoning"].boolean().value_or(true);
   if (!decoding.include_reasoning && decoding.format.reasoning != ReasoningFormat::kNone) {
     // These would spell the reasoning out.
-    if (std::exchange(plan.reply.logprobs, {})) body["include_reasoning"].pass_over("logprobs");
+    if (std::exchange(plan.reply.logprobs, {})) body.pass_over("logprobs");
     if (std::exchange(plan.reply.token_ids, false)) {
-      body["include_reasoning"].pass_over("return_token_ids");
+      body.pass_over("return_token_ids");
     }
   }
 
   const ChatRenderer renderer(model, body, chat, decoding.tools);
-  if (const auto end = model.codec().chat->turn_end(); end && !is_set(body["ignore_eos"])) {
-    std::vector<Token>& stops = plan.settings.stop_tokens;
-    const auto place = std::lower_bound(stops.begin(), stops.end(), *end);
-    const bool is_new = place == stops.end() || *place != *end;
-    if (is_new && *end < model.limits().vocabulary_size) stops.insert(place, *end);
-  }
+  if (!is_set(body["ignore_eos"])) stop_at_turn_end(model, plan.settings.stop_tokens);
   std::vector<Token> tokens = chat.may_drop_turns
                                   ? fitted_prompt(model, renderer, chat.messages, plan.max_tokens)
                                   : renderer.render(chat.messages).tokens;
+  pass_over_unused_kwargs(model.codec().chat->template_source(), body);
   plan.cut.apply(tokens, model.codec().tokenizer.get());
   plan.prompts.push_back({chat.source, std::move(tokens)});
 }

@@ -50,14 +50,15 @@ std::vector<Settings> read_settings(const FileFetcher& fetch, const Json& config
   return layers;
 }
 
-// So that the flag can mend a file whose value would be refused. End tokens add up instead.
+// So that the flag can mend a value that would be refused, or unset it with null. End tokens add
+// up.
 void drop_overridden_keys(std::vector<Settings>& layers) {
   const Settings& last = layers.back();
   if (!last.is_flag || !last.values.is_object()) return;
   for (Settings& layer : layers) {
     if (layer.is_flag || !layer.values.is_object()) continue;
     for (const auto& [key, value] : last.values.get_ref<const Json::object_t&>()) {
-      if (key != "eos_token_id" && !value.is_null()) layer.values.erase(key);
+      if (key != "eos_token_id") layer.values.erase(key);
     }
   }
 }

@@ -65,6 +65,10 @@ void ToolSet::define(ToolDefinition tool, const Field& source) {
   if (tools_[place->second].name != tool.name) {
     source.refuse(fmt::format("another tool is also called '{}'", utf8::excerpt(flat)));
   }
+  if (const ToolDefinition& earlier = tools_[place->second];
+      earlier.description != tool.description || earlier.parameters != tool.parameters) {
+    source.pass_over("tools.earlier_definition");
+  }
   tools_[place->second] = std::move(tool);
 }
 

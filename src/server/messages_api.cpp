@@ -158,6 +158,7 @@ class TurnReader {
         const std::string carried = thinking_in(block["signature"].string().value_or(""));
         append_text(assistant_turn(messages_), "reasoning", shown.empty() ? carried : shown);
       } else if (type == "redacted_thinking") {
+        block.whole();
         block.pass_over("messages.content.redacted_thinking");
       } else if (type.ends_with("tool_use")) {
         const Field input = block["input"];

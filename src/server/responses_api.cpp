@@ -39,6 +39,10 @@ class ItemReader {
       add_tool_result(messages_, call_id_of(item),
                       found_tools_text(load_found_tools(item["tools"].required(), chat_.tools)));
     } else if (type == "additional_tools") {
+      constexpr int kMaxToolLists = 64;  // each may take time for all the tools before it
+      if (++tool_lists_ > kMaxToolLists) {
+        item.refuse(fmt::format("at most {} items may be additional_tools", kMaxToolLists));
+      }
       item["role"].string();
       define_offered_tools(item["tools"].required(), chat_.tools);
     } else if (type.ends_with("_call")) {
@@ -113,6 +117,7 @@ class ItemReader {
   Chat& chat_;
   Json& messages_;
   int calls_ = 0;
+  int tool_lists_ = 0;
 };
 
 Chat read_chat(const Field& body, const ResponseInput& input) {

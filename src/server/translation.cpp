@@ -78,6 +78,7 @@ void leave_out_builtin_tool(const Field& tool) {
   if (std::ranges::any_of(kRunByClients, [&](auto start) { return type.starts_with(start); })) {
     tool["type"].expected("a tool with a schema of its own; the model does not know built-in ones");
   }
+  tool.whole();
   tool.pass_over("tools." + utf8::excerpt(type));
 }
 

@@ -107,9 +107,7 @@ void Field::hand_on(std::initializer_list<std::string_view> keys) const {
 }
 
 void Field::pass_over(std::string name) const {
-  if (ledger_ == nullptr) return;
-  ledger_->note(value_, FieldLedger::Use::kWhole);
-  ledger_->passed_over_.insert(std::move(name));
+  if (ledger_ != nullptr) ledger_->passed_over_.insert(std::move(name));
 }
 
 std::optional<bool> Field::boolean() const {

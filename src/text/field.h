@@ -57,7 +57,7 @@ class Field {
   const Json& whole() const;
   // Counts these members as read: the caller gives the object to a reader that has no ledger.
   void hand_on(std::initializer_list<std::string_view> keys) const;
-  // Says that the field has no effect. The user is told so, under `name`.
+  // Says that what was read as `name` has no effect, so that the user is told.
   void pass_over(std::string name) const;
   FieldLedger* ledger() const { return ledger_; }
 

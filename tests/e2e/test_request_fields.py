@@ -176,6 +176,14 @@ def test_a_name_that_no_api_defines_is_reported(server):
     assert server.log().count("chat_id") == 1
 
 
+def test_what_is_asked_for_in_vain_is_reported(server):
+    tools = [{"type": "function", "function": {"name": "f", "description": d}} for d in "ab"]
+    body = {"tools": tools, "tool_choice": "required", "guided_choice": ["a"], "max_tokens": 1}
+    body |= {"chat_template_kwargs": {"enable_thinking": False}}
+    names = ["chat_template_kwargs.enable_thinking", "guided_choice", "tools.earlier_definition"]
+    assert ignored_in(server, CHAT, BODIES[CHAT] | body) == names
+
+
 def test_what_agents_send_unasked_passes_without_a_word(server):
     cached = {"cache_control": {"type": "ephemeral"}}
     claude = {

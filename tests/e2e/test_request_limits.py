@@ -20,6 +20,7 @@ from serving import (
 )
 
 SHORT = {"prompt": [20, 21], "messages": HELLO, "max_tokens": 1}
+NO_TOOLS = {"type": "additional_tools", "tools": []}
 ENDLESS = SHORT | {"max_tokens": 30_000, "ignore_eos": True, "stream": True}
 
 
@@ -94,6 +95,8 @@ PAST_A_LIMIT = [
     (COMPLETIONS, lambda: {"bad_words": ["a" * 257]}, "256"),
     (COMPLETIONS, lambda: {"cache_salt": "a" * 1025}, "1024"),
     (CHAT, lambda: {"chat_template_kwargs": dict.fromkeys(range(1025), 0)}, "1024 keys"),
+    ("/v1/responses", lambda: {"prompt": None, "input": [NO_TOOLS] * 65}, "at most 64"),
+    ("/v1/messages", lambda: {"tools": [{"name": f"f{i}"} for i in range(16_385)]}, "16384 tools"),
     (CHAT, lambda: tools(1025), "at most 1024"),
     (CHAT, lambda: tools(1, "f" * 256), "256 bytes"),
     (COMPLETIONS, lambda: schema({"enum": words(2000, 200)}), "262144 bytes"),

@@ -190,6 +190,7 @@ TEST(Request, AGenerationConfigIsHonouredOrRefused) {
   EXPECT_THAT(error_of([&] { configured(R"({"num_beams": 4})"); }), HasSubstr("json: num_beams"));
   EXPECT_THAT(error_of([&] { configured(R"({"top_k": NaN})"); }), HasSubstr("found NaN"));
   EXPECT_NO_THROW(configured(R"({"num_beams": 4})", R"({"num_beams": 1})"));
+  EXPECT_NO_THROW(configured(R"({"dola_layers": "low"})", R"({"dola_layers": null})"));
 }
 
 TEST(Request, TakesLlamaCppsPenalties) {
