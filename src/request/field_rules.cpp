@@ -16,6 +16,7 @@ namespace outrider {
 namespace {
 
 // No value of these changes what the model is given or what it writes.
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): each entry is a run of names
 constexpr std::string_view kInert[] = {
     // Who asks, and how a hosted service would bill, route or keep the request.
     "model request_id user metadata client_metadata safety_identifier session_id store "
@@ -58,6 +59,7 @@ constexpr std::string_view kInert[] = {
     "decoder_start_token_id max_length output_attentions output_hidden_states output_scores "
     "output_logits return_dict_in_generate renormalize_logits remove_invalid_values",
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 // These are refused, unless their value asks for nothing.
 struct Rule {

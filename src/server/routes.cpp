@@ -1,5 +1,7 @@
 #include "server/routes.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <charconv>
 #include <optional>
