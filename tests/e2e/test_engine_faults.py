@@ -49,7 +49,12 @@ def test_cached_prefixes_give_way_when_an_allocation_fails(outrider, checkpoints
     with serve(outrider, model, "--load-format", "dummy", "--drafter", "none") as server:
 
         def answer(prompt):
-            reply = server.complete(prompt=prompt, max_tokens=2, temperature=0, logprobs=0)
+            body = {"prompt": prompt, "max_tokens": 2, "temperature": 0, "logprobs": 0}
+            with server.open(COMPLETIONS, body) as response:
+                reply = json.load(response)
+            # At the very limit there may be no room for the request's thread.
+            if response.status == 503 and "too many requests" in reply["error"]["message"]:
+                return None
             return reply["choices"][0]
 
         first = answer(prompts[0])
@@ -57,7 +62,7 @@ def test_cached_prefixes_give_way_when_an_allocation_fails(outrider, checkpoints
         limit = (int(re.search(r"VmData:\s*(\d+)", status)[1]) << 10) + (64 << 20)
         resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (limit, limit))
         for prompt in prompts:
-            answer(prompt)
+            wait_until(lambda prompt=prompt: answer(prompt))
         assert "memory ran out" in server.log()
         assert answer(prompts[0]) == first
 
