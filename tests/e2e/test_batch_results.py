@@ -2,6 +2,7 @@
 
 import pytest
 from commands import as_lines, generate, greedy, run
+from editable import Editable
 from openai.types import Completion
 from openai.types.chat import ChatCompletion
 
@@ -53,3 +54,16 @@ def test_other_rows_keep_their_ids(outrider, llama):
 
     done = run(outrider, "generate", llama, "--input", "-", stdin=as_lines(rows[1:2]))
     assert done.stdout.startswith('{"question_id":81}\n')
+
+
+def test_scores_that_are_no_numbers_fail_as_the_models_fault(outrider, llama, tmp_path):
+    model = Editable(llama, tmp_path / "model")
+    head = model.tensors["lm_head.weight"]
+    head[2] = b"\xc0\x7f" + head[2][2:]  # NaN in BF16
+    folder = model.save()
+    (result,) = generate(outrider, folder, [batch_line("a", CHAT)], status=1)
+    assert result["response"]["status_code"] == 500
+    assert "NaN" in result["error"]["message"]
+    for command in (["generate", folder, "Hi"], ["check", folder, "--drafter", llama, "--probe"]):
+        done = run(outrider, *command, status=1)
+        assert "NaN" in done.stdout + done.stderr

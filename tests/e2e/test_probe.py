@@ -23,6 +23,8 @@ def planted(source, folder, changes):
     drafter = Editable(source, folder / "drafter")
     for key, value in changes.items():
         drafter.set(key, value)
+        if value is None:
+            del drafter.config[key]
     return drafter.save()
 
 

@@ -3,6 +3,7 @@
 import json
 
 from commands import generate, greedy, run
+from serving import serve
 
 
 def test_a_config_file_as_windows_saves_it_runs(outrider, checkpoints, tmp_path):
@@ -26,3 +27,19 @@ def test_a_token_is_never_printed(outrider, checkpoints):
 def test_the_log_level_quietens_the_log(outrider, checkpoints):
     flags = ["Hello", "--max-tokens", 1, "--json", "--enforce-eager", "--log-level", "WARNING"]
     assert run(outrider, "generate", checkpoints / "llama", *flags).stderr == ""
+
+
+def test_a_variable_allows_more_context_than_was_trained(outrider, checkpoints, monkeypatch):
+    llama, request, flags = checkpoints / "llama", greedy([7] * 1030, 2), ["--max-model-len", "2K"]
+    assert "VLLM_ALLOW_LONG" in run(outrider, "check", llama, *flags, status=1).stdout
+    monkeypatch.setenv("VLLM_ALLOW_LONG_MAX_MODEL_LEN", "1")
+    (reply,) = generate(outrider, llama, [request], *flags)
+    assert len(reply["token_ids"]) == 2
+
+
+def test_a_server_runs_with_vllms_flags(outrider, checkpoints):
+    flags = ["-O3", "--runner", "generate", "--return-tokens-as-token-ids"]
+    with serve(outrider, checkpoints / "llama", *flags) as server:
+        reply = server.complete(**greedy([7], 1, logprobs=0))
+        assert "-O: ignored" in server.log()
+    assert reply["choices"][0]["logprobs"]["tokens"][0].startswith("token_id:")

@@ -139,16 +139,18 @@ constexpr CommandEntry kCommands[] = {
      "  outrider generate ./model --input requests.jsonl --json > replies.jsonl",
      declare_generate},
     {Command::kChat, "chat", "Hold a conversation in the terminal",
-     "  outrider chat Qwen/Qwen3-4B --drafter z-lab/Qwen3-4B-DFlash-b16 --system 'Be brief.'",
+     "  outrider chat HuggingFaceTB/SmolLM2-1.7B-Instruct --system 'Be brief.'",
      [](const FlagGroup& flags, CommandLine& line) {
        declare_request(flags.under("Sampling"), line.request);
      }},
     {Command::kServe, "serve", "Run the OpenAI-compatible server, with vLLM's flags",
-     "  outrider serve Qwen/Qwen3-4B --drafter z-lab/Qwen3-4B-DFlash-b16 --port 8000\n"
+     "  outrider serve HuggingFaceTB/SmolLM2-1.7B-Instruct \\\n"
+     "      --drafter HuggingFaceTB/SmolLM2-135M-Instruct --port 8000\n"
      "  outrider serve Qwen/Qwen3.5-4B --speculative-config '{\"method\": \"mtp\"}'",
      [](const FlagGroup& flags, CommandLine& line) { declare_server_flags(flags, line); }},
     {Command::kCheck, "check", "Say whether a model, a drafter and the flags fit together",
-     "  outrider check Qwen/Qwen3-4B --drafter z-lab/Qwen3-4B-DFlash-b16\n"
+     "  outrider check HuggingFaceTB/SmolLM2-1.7B-Instruct \\\n"
+     "      --drafter HuggingFaceTB/SmolLM2-135M-Instruct\n"
      "  outrider check ./model --drafter ./drafter --probe\n"
      "  outrider check ./model --drafter mtp --max-model-len 32K --json",
      [](const FlagGroup& flags, CommandLine& line) {

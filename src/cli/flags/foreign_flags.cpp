@@ -64,7 +64,8 @@ constexpr std::string_view kNoOffload =
 constexpr std::string_view kOnlyOrigins =
     "remove it: an origin in --allowed-origins may use every route and header";
 
-// A flag belongs here only if no value of it could change what a client gets, or who may connect.
+// A flag belongs here only if no value of it could change what the model writes, or who may
+// connect.
 constexpr auto kIgnored = std::to_array<Group>({
     {.remark = "outrider chooses its own kernels",
      .switches = "--enforce-eager --disable-cascade-attn --enable-flashinfer-autotune --monokernel "

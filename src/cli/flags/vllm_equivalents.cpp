@@ -1,10 +1,12 @@
 #include "cli/flags/vllm_equivalents.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "cli/flags/object_keys.h"
 #include "cli/flags/values.h"
+#include "cli/lower_case.h"
 
 namespace outrider {
 namespace {
@@ -69,6 +71,9 @@ void VllmEquivalents::finish() {
       std::min(engine.max_sequences, active_sequences_.value_or(engine.max_sequences));
   engine.max_step_rows =
       std::min(engine.max_step_rows, scheduled_rows_.value_or(engine.max_step_rows));
+  if (const char* allowed = std::getenv("VLLM_ALLOW_LONG_MAX_MODEL_LEN")) {
+    engine.allow_untrained_context = is_among(lower_case(allowed), "1 true");
+  }
   judge_cache_type();
   read_objects();
 }
