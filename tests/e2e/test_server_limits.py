@@ -195,7 +195,7 @@ def test_stalled_uploads_take_no_memory_from_the_work_of_others(start):
 
 
 def test_a_reader_that_stalls_holds_nobody_up_and_is_dropped(start):
-    wordy = {"logprobs": 20, "return_tokens_as_token_ids": True, "n": 16}
+    wordy = {"logprobs": 20, "return_tokens_as_token_ids": True, "n": 16, "max_tokens": 12_000}
     with (
         start("--idle-timeout", "2") as server,
         capped(server.process, seconds=30, mebibytes=192),
