@@ -1,5 +1,6 @@
 #include "server/http_server.h"
 
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -39,6 +40,17 @@ void allow_many_sockets() {
   if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
+}
+
+// glibc gives new threads heaps of their own, each with 64 MiB of addresses that it never returns.
+// Under `ulimit -v`, one burst of requests would use the limit up for good.
+void share_one_heap_if_addresses_are_limited() {
+#ifdef M_ARENA_MAX
+  rlimit addresses{};
+  if (getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY) {
+    mallopt(M_ARENA_MAX, 1);
+  }
+#endif
 }
 
 // In the handler itself, so that it works whatever the process is waiting for.
@@ -274,6 +286,7 @@ HttpServer::HttpServer(const ServerOptions& options)
   // A log whose reader has gone or stalled is no reason to stop serving.
   std::signal(SIGPIPE, SIG_IGN);
   log::never_wait();
+  share_one_heap_if_addresses_are_limited();
 }
 
 HttpServer::~HttpServer() = default;

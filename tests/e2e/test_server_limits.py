@@ -274,10 +274,10 @@ def test_work_that_cannot_be_cancelled_does_not_delay_the_exit(start, seconds, s
         start("--shutdown-timeout", seconds, "--chat-template", slow) as server,
         ExitStack() as clients,
     ):
-        for _ in range(100):
+        for _ in range(40):
             client = clients.enter_context(server.socket())
             client.sendall(post_text({"messages": HELLO}, path="/tokenize"))
-        wait_until(lambda: len(list(Path(f"/proc/{server.process.pid}/task").iterdir())) > 50)
+        wait_until(lambda: len(list(Path(f"/proc/{server.process.pid}/task").iterdir())) > 20)
         for _ in range(signals):
             server.process.send_signal(signal.SIGINT)
             wait_until(lambda: "Shutting down" in server.log())

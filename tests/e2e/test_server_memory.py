@@ -43,6 +43,16 @@ def test_a_reply_that_cannot_fit_is_refused_before_any_work(program, checkpoints
             assert len(server.complete(**SCORED, n=50)["choices"]) == 50
 
 
+def test_a_burst_under_a_cap_on_addresses_leaves_the_server_whole(program, checkpoints):
+    with (
+        serve(program, checkpoints / "qwen2", address_space=700 * MIB) as server,
+        ThreadPoolExecutor(100) as pool,
+    ):
+        burst = [SHORT | {"max_tokens": 100, "ignore_eos": True}] * 200
+        assert set(pool.map(lambda body: status_of(server, body), burst)) <= {200, 503}
+        assert status_of(server, SCORED | {"n": 50}) == 200
+
+
 def test_a_request_that_gets_no_thread_is_503(program, checkpoints):
     with serve(program, checkpoints / "qwen2") as server:
         leave_free(server, 1)
