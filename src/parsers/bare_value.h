@@ -19,8 +19,6 @@ class ValueTypes {
  public:
   enum Type : std::uint8_t { kNull, kInteger, kNumber, kBoolean, kArray, kObject, kString, kCount };
 
-  // Those that `schema`, a part of `root`, names.
-  ValueTypes(const Json& root, const Json& schema) { collect(root, schema); }
   // Those of the argument `key`, in any branch of `parameters`, which may be null.
   static ValueTypes of_argument(const Json* parameters, std::string_view key);
 
@@ -33,17 +31,11 @@ class ValueTypes {
 
  private:
   ValueTypes() = default;
-  // Returns how many branches it read.
+  // Adds those that `schema`, a part of `root`, names. Returns how many branches it read.
   std::size_t collect(const Json& root, const Json& schema);
   void add_named(const Json& name);
 
   std::bitset<kCount> types_;
 };
-
-// The JSON text that the parser makes of the argument `key`, whose whole value is `text`.
-inline std::string bare_argument_json(ToolFormat format, const Json* parameters,
-                                      std::string_view key, std::string_view text) {
-  return ValueTypes::of_argument(parameters, key).typed(format, text);
-}
 
 }  // namespace outrider

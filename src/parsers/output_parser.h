@@ -29,13 +29,6 @@ struct OutputPiece {
   std::string text;  // empty only for kCallEnd
 };
 
-struct ToolCall {
-  std::string name;
-  std::string arguments;  // JSON text; unfinished if the output ended inside it
-
-  bool operator==(const ToolCall&) const = default;
-};
-
 enum class OutputEnd : std::uint8_t {
   kByModel,  // which may leave out the last tags of a call
   kCutOff,

@@ -8,6 +8,13 @@
 
 namespace outrider {
 
+struct ToolCall {
+  std::string name;
+  std::string arguments;  // JSON text; unfinished if the output ended inside it
+
+  bool operator==(const ToolCall&) const = default;
+};
+
 // A parser's pieces put together.
 struct ParsedOutput {
   std::string reasoning;

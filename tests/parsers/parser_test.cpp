@@ -278,7 +278,7 @@ TEST(Parsers, TypeBareValuesByTheirSchema) {
 TEST(Parsers, FindAnArgumentsTypeAnywhereInTheSchema) {
   const auto seven = [](const char* schema) {
     const Json parameters = parse_json(schema, "schema");
-    return bare_argument_json(ToolFormat::kQwenXml, &parameters, "n_1", "7");
+    return ValueTypes::of_argument(&parameters, "n_1").typed(ToolFormat::kQwenXml, "7");
   };
   for (const char* schema :
        {R"({"anyOf": [{"properties": {"s": {}}}, {"properties": {"n_1": {"type": "integer"}}}]})",

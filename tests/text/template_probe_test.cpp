@@ -70,6 +70,8 @@ TEST(TurnEnd, IsTheControlTokenThatFollowsAnAnswer) {
   EXPECT_EQ(end_of("<|im_start|>{{ m.content }}"), "<|im_start|>");
   EXPECT_EQ(end_of("{{ m.content }}{{ '<|endoftext|>' if loop.last else '<|im_end|>' }}"),
             "<|endoftext|>");
+  EXPECT_EQ(end_of("{{ m.reasoning }}<|im_end|>{{ m.content }}<|im_end|><|endoftext|>"),
+            "<|endoftext|>");
   EXPECT_EQ(end_of("{{ m.content }}\nEnd<|im_end|>"), "");
 }
 

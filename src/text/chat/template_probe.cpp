@@ -18,6 +18,7 @@ using jinja::Dict;
 constexpr double kMaxProbeSeconds = 0.2;
 
 constexpr const char* kSought = "sought7q";  // stands in the part whose fate is asked
+constexpr const char* kThought = "thought7q";
 constexpr const char* kCallId = "call00001";
 constexpr const char* kToolName = "look_up";
 
@@ -44,6 +45,30 @@ std::vector<Message> chat_with(const std::string& role) {
   if (role == "user") return {said(role, kSought)};
   if (role == "system" || role == "developer") return {said(role, kSought), said("user")};
   return {said("user"), said(role, kSought), said("user")};
+}
+
+// Of the control tokens that follow kSought, the first special one, else the first. One that also
+// stands between the reasoning and the answer only ends a part of the turn.
+std::optional<Token> control_after_answer(const PromptText& prompt, const Tokenizer& tokenizer) {
+  constexpr std::size_t kMaxReadBytes = 1024;
+  const std::string_view text = prompt.str();
+  const std::size_t answer = text.rfind(kSought);
+  if (answer == text.npos) return std::nullopt;
+  const auto tokens_of = [&](std::string_view piece) {
+    return tokenizer.encode_prompt(prompt.part(piece.substr(0, kMaxReadBytes)));
+  };
+  const std::size_t thought = std::min(text.find(kThought), answer);
+  const std::vector<Token> inner = tokens_of(text.substr(thought, answer - thought));
+  std::optional<Token> first;
+  for (const Token token : tokens_of(text.substr(answer + std::string_view(kSought).size()))) {
+    if (!tokenizer.is_control(token)) {
+      if (!jinja::strip(tokenizer.decode({&token, 1})).empty()) break;
+    } else if (std::ranges::count(inner, token) == 0) {
+      if (tokenizer.is_special(token)) return token;
+      first = first.value_or(token);
+    }
+  }
+  return first;
 }
 
 constexpr int kEffortCount = std::size(kReasoningEfforts);
@@ -184,25 +209,11 @@ std::optional<Token> TemplateProbe::turn_end(const Tokenizer& tokenizer) const {
   // Some templates end a turn only by starting the next.
   for (const bool is_last : {true, false}) {
     std::vector<Message> messages = chat_with("assistant");
+    messages[1].reasoning = kThought;
     if (is_last) messages.pop_back();
     const auto text = render(conversation_of(std::move(messages)), /*opens_turn=*/false);
-    if (!text) continue;
-    const std::size_t at = text->str().rfind(kSought);
-    if (at == std::string::npos) continue;
-    constexpr std::size_t kMaxTailBytes = 256;
-    const std::string_view tail =
-        std::string_view(text->str()).substr(at + std::string_view(kSought).size(), kMaxTailBytes);
-    // A tag that closes the answer may come before the special token that ends the turn.
-    std::optional<Token> first_control;
-    for (const Token token : tokenizer.encode_prompt(text->part(tail))) {
-      if (tokenizer.is_special(token)) return token;
-      if (tokenizer.is_control(token)) {
-        first_control = first_control.value_or(token);
-      } else if (!jinja::strip(tokenizer.decode({&token, 1})).empty()) {
-        break;
-      }
-    }
-    if (first_control) return first_control;
+    if (const auto token = text ? control_after_answer(*text, tokenizer) : std::nullopt)
+      return token;
   }
   return std::nullopt;
 }
