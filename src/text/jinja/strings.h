@@ -51,7 +51,7 @@ std::vector<std::string_view> split_from_end(std::string_view text,
                                              std::int64_t limit);
 std::vector<std::string_view> split_lines(std::string_view text, bool keep_ends = false);
 
-PromptText replace(const PromptText& text, std::string_view from, const PromptText& to,
+PromptText replace(const PromptText& source, std::string_view from, const PromptText& to,
                    std::int64_t limit = -1);
 PromptText repeat(const PromptText& text, std::int64_t count);
 
