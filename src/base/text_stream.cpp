@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <rapidjson/encodedstream.h>
 #include <sys/stat.h>
-#include <unicode/ucnv.h>
-#include <unicode/unistr.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 
@@ -18,22 +18,26 @@
 namespace outrider {
 namespace {
 
-static_assert(U_CHARSET_IS_UTF8, "a file with no mark is read with ICU's default converter");
+// In the order of rapidjson::UTFType.
+constexpr std::array kEncodings{"UTF-8", "UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE"};
+constexpr std::array kUnitBytes{1, 2, 2, 4, 4};
 
-constexpr std::size_t kPieceBytes = 1 << 16;
 constexpr char kUndecodable = '\xff';  // which UTF-8 never holds
 constexpr std::string_view kNotText =
-    "the text is not UTF-8, but perhaps Latin-1, UTF-16 with no byte-order mark, or binary; save "
-    "it as UTF-8";
+    "the text is not UTF-8, but perhaps Latin-1 or binary; save it as UTF-8";
 
-// A NUL decodes, but no text has one.
+// A NUL decodes, but no text has one. iconv also passes codes from U+110000 up.
 std::size_t find_fault(std::string_view text) {
-  return std::min(text.find(kUndecodable), text.find('\0'));
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const unsigned char c = text[i];
+    if (c == 0 || (c >= 0xf4 && text.substr(i) >= "\xf4\x90")) return i;
+  }
+  return std::string_view::npos;
 }
 
 bool can_read(int descriptor, int milliseconds) {
   pollfd waiting{.fd = descriptor, .events = POLLIN};
-  return poll(&waiting, 1, milliseconds) != 0;
+  return TEMP_FAILURE_RETRY(poll(&waiting, 1, milliseconds)) != 0;
 }
 
 }  // namespace
@@ -46,50 +50,49 @@ TextStream::TextStream(const std::string& path)
 }
 
 TextStream::~TextStream() {
-  ucnv_close(converter_);
+  if (unit_bytes_ > 0) iconv_close(converter_);
   if (descriptor_ != STDIN_FILENO) close(descriptor_);
 }
 
 bool TextStream::is_ready() const { return can_read(descriptor_, 0); }
 
 bool TextStream::read(std::string& text) {
-  std::array<char, kPieceBytes> piece;
-  ssize_t count = 0;
-  while ((count = ::read(descriptor_, piece.data(), piece.size())) < 0) {
-    if (errno != EINTR && errno != EAGAIN)
-      fail("{}: cannot be read: {}", name_, std::strerror(errno));
-    can_read(descriptor_, /*milliseconds=*/-1);
-  }
-  const std::string_view bytes(piece.data(), count);
-  decode(converter_ == nullptr ? open_converter(bytes) : bytes, count == 0, text);
+  std::array<char, 1 << 16> piece;
+  can_read(descriptor_, /*milliseconds=*/-1);  // standard input may have been set not to block
+  const ssize_t count = TEMP_FAILURE_RETRY(::read(descriptor_, piece.data(), piece.size()));
+  if (count < 0) fail("{}: cannot be read: {}", name_, std::strerror(errno));
+  bytes_.append(piece.data(), count);
+  if (unit_bytes_ == 0) open_converter();
+  text += decode(/*is_end=*/count == 0);
   return count > 0;
 }
 
-// Returns what follows the mark.
-std::string_view TextStream::open_converter(std::string_view start) {
-  UErrorCode status = U_ZERO_ERROR;
-  std::int32_t mark = 0;
-  converter_ = ucnv_open(ucnv_detectUnicodeSignature(
-                             start.data(), static_cast<std::int32_t>(start.size()), &mark, &status),
-                         &status);
-  ucnv_setToUCallBack(converter_, UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
-  if (U_FAILURE(status)) fail("{}: line 1: {}", name_, kNotText);
-  return start.substr(mark);
+void TextStream::open_converter() {
+  const std::string start = bytes_.substr(0, 4) + "    ";  // a file may hold nothing but its mark
+  rapidjson::MemoryStream source(start.data(), start.size());
+  const auto type = rapidjson::AutoUTFInputStream<unsigned, decltype(source)>(source).GetType();
+  converter_ = iconv_open("UTF-8", kEncodings[type]);
+  if (std::bit_cast<std::intptr_t>(converter_) == -1) fail("{}: save it as UTF-8", name_);
+  unit_bytes_ = kUnitBytes[type];
+  bytes_.erase(0, source.Tell() - unit_bytes_);  // it has read the mark and one unit
 }
 
-void TextStream::decode(std::string_view bytes, bool is_end, std::string& text) {
-  std::array<char16_t, 2 * kPieceBytes> units;
-  const char* next = bytes.data();
-  while (true) {
-    UErrorCode status = U_ZERO_ERROR;
-    char16_t* end = units.data();
-    ucnv_toUnicode(converter_, &end, units.data() + units.size(), &next,
-                   bytes.data() + bytes.size(), nullptr, is_end, &status);
-    icu::UnicodeString(false, units.data(), static_cast<std::int32_t>(end - units.data()))
-        .toUTF8String(text);
-    if (U_SUCCESS(status)) return;
-    text += kUndecodable;
+// Half a character waits for the next piece, if there is one.
+std::string TextStream::decode(bool is_end) {
+  std::string text(2 * bytes_.size(), '\0');
+  char* in = bytes_.data();
+  char* out = text.data();
+  std::size_t left = bytes_.size();
+  std::size_t room = text.size();
+  while (iconv(converter_, &in, &left, &out, &room) != 0 && (errno != EINVAL || is_end)) {
+    const std::size_t skipped = std::min(unit_bytes_, left);
+    in += skipped;
+    left -= skipped;
+    *out++ = kUndecodable;
+    --room;
   }
+  bytes_.erase(0, bytes_.size() - left);
+  return text.erase(text.size() - room);
 }
 
 std::string TextStream::read_all(std::size_t max_bytes) {

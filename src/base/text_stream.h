@@ -1,15 +1,15 @@
 #pragma once
 
+#include <iconv.h>
+
 #include <cstddef>
 #include <string>
 #include <string_view>
 
-struct UConverter;
-
 namespace outrider {
 
-// A file or pipe as UTF-8 text, a piece at a time. The file is UTF-8, unless a byte-order mark
-// names another encoding. Every call throws an Error that names the file if it cannot be read.
+// A file or pipe in UTF-8, UTF-16 or UTF-32, as UTF-8 text, a piece at a time. Every call throws an
+// Error that names the file if it cannot be read.
 class TextStream {
  public:
   TextStream();  // standard input
@@ -30,12 +30,14 @@ class TextStream {
   const std::string& name() const { return name_; }
 
  private:
-  std::string_view open_converter(std::string_view start);
-  void decode(std::string_view bytes, bool is_end, std::string& text);
+  void open_converter();
+  std::string decode(bool is_end);
 
   std::string name_;
   int descriptor_;
-  UConverter* converter_ = nullptr;  // owned; opened by the first read
+  iconv_t converter_{};
+  std::size_t unit_bytes_ = 0;  // 0 until the first read has opened the converter
+  std::string bytes_;           // read, but not decoded yet
 };
 
 // Throws an Error that says what to do if a TextStream could not decode some of `text`.

@@ -40,15 +40,19 @@ TEST(TextFile, DropsTheMarkAndNamesWhatItCannotRead) {
   const testing::TemporaryFolder folder;
   EXPECT_EQ(read_text_file(folder.write("a b/é.txt", "\xef\xbb\xbftext")), "text");
   EXPECT_EQ(read_text_file(folder.write("marked.txt", {"\xff\xfet\0\xe9\0", 6})), "té");
-  EXPECT_EQ(read_text_file(folder.write("empty.txt", "")), "");
+  EXPECT_EQ(read_text_file(folder.write("unmarked.txt", {"\0t\0\xe9", 4})), "té");
+  for (const char* nothing : {"", "\xef\xbb\xbf", "\xff\xfe"}) {
+    EXPECT_EQ(read_text_file(folder.write("empty.txt", nothing)), "");
+  }
   EXPECT_THAT(error_of([&] { read_text_file(folder.path()); }), HasSubstr("directory"));
 }
 
 TEST(TextFile, WhatDoesNotDecodeIsNamedByItsLine) {
   using namespace std::string_literals;
   const testing::TemporaryFolder folder;
-  for (const std::string& bytes : {"a\ncaf\xe9\n"s, "a\n\xe2\x82"s, "a\n\xed\xa0\x80"s, "a\nt\0"s,
-                                   "\xfe\xff\0\n\xd8\0\0t"s, "\xfe\xff\0\n\0"s}) {
+  for (const std::string& bytes :
+       {"a\ncaf\xe9\n"s, "a\n\xe2\x82"s, "a\n\xed\xa0\x80"s, "a\nt\0"s, "a\n\xf4\x90\x80\x80"s,
+        "\xfe\xff\0\n\xd8\0\0t"s, "\xfe\xff\0\n\0"s}) {
     EXPECT_THAT(error_of([&] { read_text_file(folder.write("odd.txt", bytes)); }),
                 AllOf(HasSubstr("odd.txt: line 2:"), HasSubstr("save it as UTF-8")));
   }

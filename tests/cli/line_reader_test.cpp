@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "base/error.h"
 #include "support/files.h"
 
 namespace outrider {
@@ -25,6 +26,13 @@ TEST(LineReader, CountsEveryKindOfLineEndOnce) {
   const std::string first((1 << 16) - 1, 'x');  // so that its CR and its LF come in two reads
   LineReader reader(folder.write("lines", first + "\r\nb\rc\nd"));
   for (int number = 1; number <= 4; ++number) EXPECT_EQ(reader.next()->number, number);
+}
+
+TEST(LineReader, HalfACharacterOfUtf16SpoilsOnlyItsLine) {
+  const testing::TemporaryFolder folder;
+  LineReader reader(folder.write("lines", {"\xfe\xff\xd8\x3d\0\n\0o\0k", 10}));
+  EXPECT_THROW(require_text(reader.next()->text), Error);
+  EXPECT_EQ(reader.next()->text, "ok");
 }
 
 TEST(LineReader, GoesOnAfterALineThatIsTooLong) {

@@ -51,7 +51,6 @@ def test_a_mark_and_crlf_change_nothing(outrider, copy, names, encoding):
     assert answer() == expected
 
 
-@pytest.mark.parametrize(("encoding", "cause"), [("cp1252", "Latin-1"), ("utf-16-le", "UTF-16")])
 @pytest.mark.parametrize(
     "name",
     [
@@ -63,11 +62,11 @@ def test_a_mark_and_crlf_change_nothing(outrider, copy, names, encoding):
         "chat_template.jinja",
     ],
 )
-def test_another_encoding_is_named(outrider, copy, name, encoding, cause):
+def test_another_encoding_is_named(outrider, copy, name):
     model = copy("qwen3_5")
-    save_as(model / name, encoding)
+    save_as(model / name, "cp1252")
     report = json.loads(run(outrider, "check", model, "--json", status=1).stdout)
     (error,) = [found for found in report["findings"] if found["severity"] == "error"]
     assert error["file"] == str(model / name)
     assert error["message"].startswith("line ")
-    assert cause in error["message"] and "as UTF-8" in error["message"]
+    assert "Latin-1" in error["message"] and "as UTF-8" in error["message"]

@@ -68,10 +68,8 @@ void PromptFile::choose_format() {
   const std::string_view head = after_space(lines_.head());
   const bool is_parquet = head.starts_with("PAR1\x15");
   if (is_parquet || head.substr(0, head.find('\n')).find('\0') != std::string_view::npos) {
-    fail(
-        "{}: line 1: expected text or JSON, found binary data or UTF-16 with no byte-order mark; "
-        "unpack it, or save it as UTF-8",
-        name());
+    fail("{}: line 1: expected text or JSON, found binary data; unpack it, or save it as UTF-8",
+         name());
   }
   const std::string path = lower_case(name());
   const bool named_json = path.ends_with(".json") || path.ends_with(".jsonl");
