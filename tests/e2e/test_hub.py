@@ -539,6 +539,27 @@ def test_a_passing_503_loses_no_file_of_a_cached_model(user, hub, files, expecte
     assert not once
 
 
+@pytest.mark.parametrize("record", ["none", "listing", "whole download"])
+def test_an_outage_loses_no_end_token_and_bars_no_complete_model(user, hub, expected, record):
+    user.tokens()
+    (mark,) = user.repository.glob(".no_exist/*/generation_config.json")
+    mark.unlink()
+    (snapshot,) = user.repository.glob("snapshots/*")
+    hub.stop()
+    if record == "listing":
+        tree = {"format_version": 1, "files": {path.name: {} for path in snapshot.iterdir()}}
+        (user.repository / "trees").mkdir()
+        (user.repository / f"trees/{snapshot.name}.json").write_text(json.dumps(tree))
+    elif record == "whole download":
+        (snapshot / ".gitattributes").touch()
+    else:
+        (error,) = user.errors()
+        assert "generation_config.json" in error and "HF_HUB_OFFLINE=1" in error
+        assert "end tokens" in user.failure()
+        user.env["HF_HUB_OFFLINE"] = "1"
+    assert user.tokens() == expected
+
+
 def test_a_tokenizer_comes_from_its_own_repository_and_revision(user, hub, files):
     hub.publish("acme/words", {"tokenizer.json": b"damaged"})
     hub.publish("acme/words", {"tokenizer.json": files["tokenizer.json"]}, "mended")

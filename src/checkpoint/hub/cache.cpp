@@ -10,8 +10,10 @@
 #include <filesystem>
 #include <random>
 
+#include "base/json.h"
 #include "base/log.h"
 #include "base/progress.h"
+#include "base/text_file.h"
 #include "checkpoint/hub/client.h"
 #include "checkpoint/storage/fault.h"
 #include "checkpoint/storage/repository.h"
@@ -91,8 +93,17 @@ void Cache::link(const std::string& commit, std::string_view file, const std::st
   if (!has_no_links || rename(blob(etag).c_str(), path.c_str()) != 0) fail_to_write(errno);
 }
 
-bool Cache::is_marked_absent(const std::string& commit, std::string_view file) const {
-  return is_regular_file(fmt::format("{}/.no_exist/{}/{}", folder_, commit, file));
+bool Cache::knows_absent(const std::string& commit, std::string_view file) const {
+  if (is_regular_file(fmt::format("{}/.no_exist/{}/{}", folder_, commit, file))) return true;
+  const std::string path = fmt::format("{}/trees/{}.json", folder_, commit);
+  if (!is_regular_file(path)) return false;
+  try {
+    SortedJson tree = parse_sorted_json(read_text_file(path), path);
+    return tree.is_object() && tree["format_version"] == 1 && tree["files"].is_object() &&
+           !tree["files"].contains(file);
+  } catch (const Error&) {
+    return false;  // a damaged listing says nothing
+  }
 }
 
 // The mark only saves a request, so a failure to write it is no fault.

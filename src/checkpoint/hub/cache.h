@@ -16,6 +16,7 @@ namespace outrider::hub {
 //   models--ORG--NAME/snapshots/COMMIT/FILE    a relative link to its blob
 //   models--ORG--NAME/refs/REVISION            a commit
 //   models--ORG--NAME/.no_exist/COMMIT/FILE    marks a file that the commit lacks
+//   models--ORG--NAME/trees/COMMIT.json        lists the commit's files; only read here
 //   .locks/models--ORG--NAME/ETAG.lock         held by whoever writes that blob
 //
 // Every entry appears whole or not at all. Callers have checked that names are safe. Failures
@@ -34,7 +35,8 @@ class Cache {
   std::string snapshot(const std::string& commit) const;
   void link(const std::string& commit, std::string_view file, const std::string& etag) const;
 
-  bool is_marked_absent(const std::string& commit, std::string_view file) const;
+  // Whether a mark or a listing says that the commit has no such file.
+  bool knows_absent(const std::string& commit, std::string_view file) const;
   void mark_absent(const std::string& commit, std::string_view file) const;
 
   std::string blob(const std::string& etag) const;

@@ -18,6 +18,11 @@ namespace {
 constexpr std::size_t kDownloadsAtOnce = 4;
 constexpr std::uint64_t kAnnouncedBytes = 32 << 20;
 
+// Nearly every model has these, and one that has lost them runs on past its end tokens.
+bool names_end_tokens(std::string_view file) {
+  return file == "generation_config.json" || file == "tokenizer_config.json";
+}
+
 struct Address {
   std::string name;
   std::string revision;
@@ -42,15 +47,16 @@ class RangeReader final : public FileReader {
 
 class HubRepository final : public Repository {
  public:
-  // Without a client only the cache is read, and `why_offline` says why. With both, the hub has
-  // failed once, and is asked only about files that the cache knows nothing of.
+  // `why_offline` is empty, or says why the cached commit is used. The hub is then asked only about
+  // files that the cache knows nothing of, and never if there is no client.
   HubRepository(Address address, Cache cache, std::string commit, std::unique_ptr<Client> client,
                 std::string why_offline)
       : address_(std::move(address)),
         cache_(std::move(cache)),
         commit_(std::move(commit)),
         client_(std::move(client)),
-        why_offline_(std::move(why_offline)) {}
+        why_offline_(std::move(why_offline)),
+        has_given_up_(!client_ || client_->has_been_silent() || cache_.is_read_only()) {}
 
   std::string display_name(std::string_view file) const override {
     return join_path(address_.name, in_repository(file));
@@ -118,27 +124,47 @@ class HubRepository final : public Repository {
 
   std::optional<RemoteFile> describe(std::string_view file) {
     const std::string name = in_repository(file);
-    if (!client_ || has_given_up_ || cache_.is_marked_absent(commit_, name)) return std::nullopt;
+    if (cache_.knows_absent(commit_, name)) return std::nullopt;
     std::unique_lock lock(mutex_);
     if (const auto known = described_.find(name); known != described_.end())
       return known->second.file;
     lock.unlock();
-    const Client::Answer answer = ask_about(name);
+    const Client::Answer answer = ask_about(file);
     if (answer.is_surely_absent) cache_.mark_absent(commit_, name);
     lock.lock();
     return (described_[name] = answer).file;
   }
 
-  Client::Answer ask_about(const std::string& name) {
+  Client::Answer ask_about(std::string_view file) {
+    const std::string name = in_repository(file);
     if (why_offline_.empty()) return client_->describe(commit_, name, Patience::kFull);
+    // Only a download of the whole repository brings .gitattributes.
+    const bool is_whole = is_regular_file(join_path(cache_.snapshot(commit_), ".gitattributes"));
+    if (names_end_tokens(file) && !is_whole) return insist_on(name);
+    if (has_given_up_) return {};
     try {
       return client_->describe(commit_, name, Patience::kBrief);
     } catch (const Fault& fault) {
       if (!has_given_up_.exchange(true)) {
-        log::warning("{} {}; any file that is not in the cache, such as {}, is taken to be absent",
-                     address_.name, fault.problem(), name);
+        log::warning("{} {}; {}, which is not in the cache, is taken to be absent", address_.name,
+                     fault.problem(), name);
       }
       return {};
+    }
+  }
+
+  Client::Answer insist_on(const std::string& name) {
+    if (!client_) {
+      log::warning("{} is not in the cache, and may name end tokens; {}",
+                   join_path(address_.name, name), why_offline_);
+      return {};
+    }
+    try {
+      return client_->describe(commit_, name, Patience::kFull);
+    } catch (const Fault& fault) {
+      throw Fault(fmt::format("is not in the cache, may name end tokens, and {}", fault.problem()),
+                  "run again when the hub answers; or, if the model has no such file, set "
+                  "HF_HUB_OFFLINE=1");
     }
   }
 
@@ -184,7 +210,7 @@ class HubRepository final : public Repository {
   const std::unique_ptr<Client> client_;
   const std::string why_offline_;
 
-  std::atomic<bool> has_given_up_ = false;
+  std::atomic<bool> has_given_up_;  // on files that a model can do without
   std::mutex mutex_;
   std::map<std::string, Client::Answer> described_;
 };
@@ -228,15 +254,15 @@ std::unique_ptr<Repository> open_repository(const std::string& name, const std::
                             address.revision, cache.root()),
                 "run once without HF_HUB_OFFLINE, or set HF_HUB_CACHE to a cache that has it");
   }
-  if (cached && cache.is_read_only()) {
-    return from_cache(
-        fmt::format("{} is read-only; set HF_HUB_CACHE to a folder that this user "
-                    "may write to",
-                    cache.root()));
-  }
   std::unique_ptr<Client> client;
   try {
     client = std::make_unique<Client>(settings, name);
+    if (cached && cache.is_read_only()) {
+      return from_cache(
+          fmt::format("{} is read-only; set HF_HUB_CACHE to a folder that this user may write to",
+                      cache.root()),
+          std::move(client));
+    }
     const bool can_do_without =
         cached && holds_weights(join_path(cache.snapshot(*cached), subfolder));
     std::string commit =
@@ -248,7 +274,6 @@ std::unique_ptr<Repository> open_repository(const std::string& name, const std::
   } catch (const Fault& fault) {
     if (!cached) throw;
     log::info("using the cached copy of {}, which {}", name, fault.problem());
-    if (client && client->has_been_silent()) client.reset();
     return from_cache(fmt::format("the model {}", fault.what()), std::move(client));
   }
 }
