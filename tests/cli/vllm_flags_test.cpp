@@ -128,6 +128,12 @@ TEST(VllmFlags, EquivalentsSetOurOwn) {
   EXPECT_EQ(line.serving.reasoning_format, reasoning_format_named("qwen3"));
 }
 
+TEST(VllmFlags, TheOldRotaryFlagsAreOverrides) {
+  EXPECT_EQ(
+      deployed({"--rope-scaling", R"({"factor": 4})", "--rope-theta=500"}).model.config_overrides,
+      R"({"rope_scaling":{"factor":4},"rope_theta":500})");
+}
+
 TEST(VllmFlags, AKeyThatWouldChangeTheOutputIsRefused) {
   for (const char* key :
        {"--structured-outputs-config.enable_in_reasoning", "--structured-outputs-config.bakend",
@@ -150,6 +156,27 @@ TEST(VllmSpelling, AnOptimisationLevelMayBeGluedOn) {
     EXPECT_THAT(noted(flags), ElementsAre("-O"));
     EXPECT_THAT(refused(flags), IsEmpty());
   }
+}
+
+TEST(VllmSpelling, NoneOrNothingLeavesAnOptionalFlagUnset) {
+  for (const char* unset : {"None", ""}) {
+    const CommandLine line =
+        serve({"--revision", unset, "--download-dir", unset, "--tokenizer", unset, "-sc", unset,
+               "--reasoning-parser", unset, "--max-model-len", unset, "--root-path", unset,
+               "--kv-transfer-config", unset});
+    EXPECT_THAT(line.verdicts.all(), IsEmpty());
+    EXPECT_EQ(line.deployment.model.revision + line.deployment.model.download_folder +
+                  line.server.root_path,
+              "");
+    EXPECT_FALSE(line.tokenizer);
+  }
+  for (const char* flag : {"--api-key", "--ssl-certfile", "--uds"}) {
+    EXPECT_THAT(refused({flag, ""}), ElementsAre(flag));
+  }
+}
+
+TEST(VllmSpelling, AQuantizationMayBeInCapitals) {
+  EXPECT_EQ(deployed({"-q", "FP8"}).claimed_quantization, "fp8");
 }
 
 TEST(VllmSpelling, TheStartOfOneNameIsEnough) {

@@ -8,6 +8,7 @@
 #include "cli/flags/rank_flags.h"
 #include "cli/flags/reading_flags.h"
 #include "cli/flags/values.h"
+#include "cli/lower_case.h"
 
 namespace outrider {
 namespace {
@@ -45,14 +46,14 @@ Precision read_precision(Text name) {
 
 void read_quantization(Text name, DeploymentOptions& options) {
   using enum Quantization;
-  const std::string family = name.starts_with("modelopt_") ? "modelopt" : name;
+  const std::string family = lower_case(name.starts_with("modelopt_") ? "modelopt" : name);
   options.quantization = read_choice<Quantization>(family, {{"int8", kInt8},
                                                             {"int4", kInt4},
                                                             {"fp8", kNone},
                                                             {"modelopt", kNone},
                                                             {"compressed-tensors", kNone},
-                                                            {"None", kNone}});
-  options.claimed_quantization = options.quantization == kNone && name != "None" ? family : "";
+                                                            {"none", kNone}});
+  options.claimed_quantization = options.quantization == kNone && family != "none" ? family : "";
 }
 
 void EngineFlags::declare(const FlagGroup& command) {

@@ -45,6 +45,9 @@ constexpr auto kAliases = std::to_array<Alias>({
     {"--spec-method", "--speculative-config.method"},
     {"--spec-model", "--speculative-config.model"},
     {"--spec-tokens", "--speculative-config.num_speculative_tokens"},
+    // vLLM has removed these two, but model cards still give them.
+    {"--rope-scaling", "--hf-overrides.rope_scaling"},
+    {"--rope-theta", "--hf-overrides.rope_theta"},
 });
 
 // Flags that share a fate and its remark, by what they take, with spaces between their names.
@@ -235,8 +238,6 @@ constexpr auto kRefused = std::to_array<Group>({
     {.remark = "put that config.json in the model's folder, or give the changes as "
                "--hf-overrides",
      .values = "--hf-config-path"},
-    {.remark = "give it as a key of --hf-overrides; vLLM has removed this flag too",
-     .values = "--rope-scaling --rope-theta"},
     {.remark = "use --quantization int8 or int4, or a checkpoint that is quantised already",
      .values = "--quantization-config"},
     {.remark = "size the cache with --kv-cache-memory", .values = "--num-gpu-blocks-override"},
@@ -300,6 +301,13 @@ constexpr auto kMostlyRefused = std::to_array<MostlyRefused>({
     {"--allowed-headers", "[\"*\"]", kOnlyOrigins},
 });
 
+// Scripts that fill in a template give these flags None or nothing, which vLLM reads as "not set".
+// An empty key, certificate or socket is not among them: it must not leave a server open.
+constexpr std::string_view kMayBeUnset =
+    "--revision --download-dir --tokenizer --tokenizer-revision --chat-template "
+    "--default-chat-template-kwargs --reasoning-parser --tool-call-parser --speculative-config "
+    "--max-model-len --max-num-seqs --max-num-batched-tokens --kv-cache-memory --root-path";
+
 void add_group(const Group& group, Fate fate, std::vector<KnownFlag>& flags) {
   for (const std::string& name : words_of(group.switches)) {
     flags.push_back({name, Takes::kNothing, fate, group.remark});
@@ -331,6 +339,11 @@ std::optional<KnownFlag> as_multimodal_flag(std::string_view name) {
   if (!is_negated && !name.starts_with("--mm-")) return std::nullopt;
   return KnownFlag{std::string(name), is_negated ? Takes::kNothing : Takes::kOptionalValue,
                    Fate::kIgnored, kTextOnly};
+}
+
+bool leaves_unset(std::string_view name, std::string_view value) {
+  if (value != "None" && !value.empty()) return false;
+  return std::ranges::count(words_of(kMayBeUnset), name) > 0;
 }
 
 std::string_view unalias(std::string_view name) {

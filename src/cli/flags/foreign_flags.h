@@ -16,6 +16,9 @@ std::vector<KnownFlag> foreign_flags();
 // vLLM adds --mm- flags with each release, and none of them concerns text.
 std::optional<KnownFlag> as_multimodal_flag(std::string_view name);
 
+// Whether vLLM takes this value of one of our flags for "not set".
+bool leaves_unset(std::string_view name, std::string_view value);
+
 // The long name for one of vLLM's short or other names. Any other name is given back.
 std::string_view unalias(std::string_view name);
 

@@ -214,13 +214,15 @@ class Translator {
   void refuse(const Use& use) {
     const std::string value = use.values.size() == 1 ? use.values.front() : "";
     const std::vector<std::string> harmless = words_of(use.flag->harmless_values);
-    if (value == "None" || std::ranges::count(harmless, value) > 0) return;  // Python's "not set"
+    const bool is_unset = use.values.size() == 1 && (value == "None" || value.empty());
+    if (is_unset || std::ranges::count(harmless, value) > 0) return;
     verdicts_.error("", use.typed, harmless.empty() ? "not supported" : value + " is not supported",
                     std::string(use.flag->remark));
   }
 
   void pass_on(const Use& use, Text value) {
     Text name = use.flag->name;
+    if (use.key.empty() && leaves_unset(name, value)) return;
     try {
       const std::string text = use.key.empty() ? value : object_for(name, use.key, value);
       if (!text.empty()) {
