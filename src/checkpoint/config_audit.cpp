@@ -14,8 +14,9 @@ namespace outrider {
 namespace {
 
 // Every key of these objects steers the computation.
-bool holds_positions(std::string_view key) {
-  return key.starts_with("rope_") || key == "yarn" || key == "llama_4_scaling";
+bool steers_throughout(std::string_view key) {
+  return key.starts_with("rope_") || key == "yarn" || key == "llama_4_scaling" ||
+         key == "per_layer_config";
 }
 
 // "Qwen3MoeForCausalLM" and "qwen3_moe" both start with "qwen3moe".
@@ -51,15 +52,16 @@ class ConfigAudit {
       if (value.is_null() || faulted_.contains(subject) || (is_read && !value.is_object()))
         continue;
       const KeyEffect effect = effect_of_unread_key(family_, key, value);
-      if (effect == KeyEffect::kNone) continue;
+      if (effect == KeyEffect::kInert && !is_read) warn_if_overridden(key, value, subject);
+      if (effect == KeyEffect::kInert || effect == KeyEffect::kNone) continue;
       if (key == "auto_map") {
         judge_custom_code(value, subject);
       } else if (!is_read) {
         if (!repeats_a_read_key(key, value)) {
           report(key, value, subject, steers || effect == KeyEffect::kChanges);
         }
-      } else if (!holds_positions(key) || !has_fault_below(subject + '.')) {
-        visit(value, subject + '.', steers || holds_positions(key));
+      } else if (!steers_throughout(key) || !has_fault_below(subject + '.')) {
+        visit(value, subject + '.', steers || steers_throughout(key));
       }
     }
   }
@@ -85,6 +87,13 @@ class ConfigAudit {
     return next != faulted_.end() && next->starts_with(path);
   }
 
+  void warn_if_overridden(const std::string& key, const Json& value, const std::string& subject) {
+    if (!overridden_.contains(key) || repeats_a_read_key(key, value)) return;
+    findings_.warning(file_, subject, "--hf-overrides sets it, but it changes nothing here",
+                      "leave it out; the context is max_position_embeddings, the precision is "
+                      "--dtype, and sampling is --override-generation-config");
+  }
+
   void report(const std::string& key, const Json& value, const std::string& subject, bool matters) {
     if (overridden_.contains(key)) {
       findings_.error(file_, subject, "--hf-overrides sets it, but this model reads no such key",
@@ -105,8 +114,10 @@ class ConfigAudit {
   // auto_map names Python classes that lie beside the weights, which are never run here.
   void judge_custom_code(const Json& classes, const std::string& subject) {
     if (family_ == kDrafterFamily || !classes.is_object()) return;  // no reply depends on a drafter
+    constexpr const char* kGenerating = "AutoModelForCausalLM";
     for (const auto& [role, entry] : classes.items()) {
-      if (!role.starts_with("AutoModel") || !entry.is_string()) continue;
+      const bool generates = role == kGenerating || !classes.contains(kGenerating);
+      if (!generates || !role.starts_with("AutoModel") || !entry.is_string()) continue;
       const std::string_view name = entry.get_ref<const std::string&>();
       const bool is_namesake =
           squashed(name.substr(name.rfind('.') + 1)).starts_with(squashed(family_.substr(0, 5)));

@@ -11,7 +11,7 @@ namespace outrider {
 namespace {
 
 // The value with which a key changes nothing.
-enum class Harmless : std::uint8_t { kAny, kOff, kOne, kText, kNever };
+enum class Harmless : std::uint8_t { kAny, kElsewhere, kOff, kOne, kText, kNever };
 
 struct Rule {
   Harmless value;
@@ -24,45 +24,51 @@ constexpr Rule inert(std::string_view keys, std::string_view families = "") {
   return {Harmless::kAny, keys, families};
 }
 
+constexpr Rule elsewhere(std::string_view keys) { return {Harmless::kElsewhere, keys}; }
+
 // The first rule that matches decides. Off is false, 0 or empty; one is true or 1.
 constexpr std::array kRules{
+    // Read to choose the family, to end a reply, and when MTP layers are planned.
+    elsewhere("architectures model_type eos_token_id mtp_* num_nextn_predict_layers"),
     // Who saved the model, and how their library ran it.
-    inert("_* architectures model_type model_name name_or_path *_version unsloth_* "
+    inert("_* model_name name_or_path *_version unsloth_* "
           "transformers.js_config is_llama_config dtype *_dtype use_bfloat16 use_cache "
-          "use_flash_attn* *_implementation base_model_*_plan *_parallel ep_size pretraining_tp "
+          "use_flash_att* *_implementation base_model_*_plan *_parallel ep_size pretraining_tp "
           "chunk_size_feed_forward output_attentions output_hidden_states output_scores "
           "output_past output_router_logits return_dict* torchscript tf_legacy_loss is_decoder "
           "tokenizer_class tokenizer_padding_side tokenizer_model_max_length processor_class "
           "id2label label2id num_labels problem_type finetuning_task task_specific_params prefix "
-          "need_fp32_gate language_model_only max_seq_len max_sequence_length model_max_length "
-          "seq_length"),
+          "need_fp32_gate language_model_only max_seq*_len* n_positions model_max_length "
+          "seq_length keys_to_ignore_at_inference ignore_keys_at_rope_validation"),
     // Training.
     inert("*dropout* *_pdrop initializer_* *loss* seq_aux router_jitter_noise "
           "gradient_checkpointing finetuned"),
     // Tokens and sampling, which are the text files' to say.
-    inert("*_token *_token_id *_token_ids *_token_index *_token_len do_sample temperature top_k "
-          "top_p typical_p min_length max_length *_penalty num_beams num_beam_groups "
+    inert("?os_token pad_token unk_token sep_token cls_token mask_token *_start_token *_end_token "
+          "*_patch_token *_token_id *_token_ids *_token_index *_token_len do_sample temperature "
+          "top_k top_p typical_p min_length max_length *_penalty num_beams num_beam_groups "
           "num_return_sequences early_stopping *no_repeat_ngram_size bad_words_ids "
           "*suppress_tokens remove_invalid_values"),
     // Images and sound. Text has the same position on each of M-RoPE's axes.
     inert("vision_* image_* video_* audio_* mm_* *projector_* spatial_merge_size out_hidden_size "
           "use_im_start_end mrope_section mrope_interleaved use_mrope"),
     // What the tensors would show, if the config were wrong about it.
-    inert("quantization quantization_config compression_config intermediate_size hidden_dim "
-          "shared_expert_intermediate_size mlp_only_layers decoder_sparse_step moe_every_n_layer "
-          "moe_layer_offset use_moe kda_layers full_attn_layers qk_head_dim true_head_dim"),
+    elsewhere(
+        "quantization quantization_config compression_config intermediate_size hidden_dim "
+        "shared_expert_intermediate_size mlp_only_layers decoder_sparse_step moe_every_n_layer "
+        "moe_layer_offset use_moe kda_layers full_attn_layers qk_head_dim true_head_dim"),
     inert("*_bias bias use_qk_norm qk_norm qk_*_head_dim", "drafter"),
     inert("qkv_bias", "qwen2"),
     inert("head_dim num_key_value_heads n_kv_heads", "mistral4 glm5_next drafter"),
     // Settings of a part that the model does not have, or has not turned on.
-    inert("max_window_layers original_max_position_embeddings confidence_head_with_markov"),
+    inert("max_window_layers original_max_position_embeddings confidence_head_with_markov "
+          "beta_fast beta_slow low_freq_factor high_freq_factor"),
+    inert("chunk_size local_size", "qwen2 qwen3 qwen3_moe"),
     inert("num_experts_per_tok norm_topk_prob routed_scaling_factor scoring_func topk_* n_group",
           "llama qwen2 qwen3 drafter"),
     inert("indexer_rope_interleave", "glm5_next"),
-    // Read when MTP layers are planned.
-    inert("mtp_* num_nextn_predict_layers"),
-    // Step's heads have their norms whatever this says.
-    inert("use_qk_norm", "step3p7"),
+    // Step's heads always have their norms, and transformers saves each type's scaling apart.
+    inert("use_qk_norm yarn_only_types", "step3p7"),
     // A drafter's training, its target, and what it takes from that target.
     inert("speculators_config target_model_name_or_path num_target_layers num_anchors "
           "down_sample_ratio* embed_requires_grad draft_num_hidden_layers max_anchors "
@@ -117,6 +123,7 @@ bool matches_any(std::string_view patterns, const std::string& name) {
 bool is_harmless(const Rule& rule, const Json& value) {
   switch (rule.value) {
     case Harmless::kAny:
+    case Harmless::kElsewhere:
       return true;
     case Harmless::kOff:
       return value == false || value == 0 || (value.is_structured() && value.empty());
@@ -136,6 +143,7 @@ KeyEffect effect_of_unread_key(std::string_view family, const std::string& key, 
   for (const Rule& rule : kRules) {
     if (!rule.families.empty() && !matches_any(rule.families, std::string(family))) continue;
     if (!matches_any(rule.keys, key)) continue;
+    if (rule.value == Harmless::kAny) return KeyEffect::kInert;
     return is_harmless(rule, value) ? KeyEffect::kNone : KeyEffect::kChanges;
   }
   return KeyEffect::kUnknown;

@@ -10,7 +10,8 @@
 namespace outrider {
 
 enum class KeyEffect : std::uint8_t {
-  kNone,     // the model computes the same without it
+  kInert,    // no value of it changes anything
+  kNone,     // the model already does what it asks, or other code reads it
   kChanges,  // it asks for a computation, so ignoring it gives wrong results
   kUnknown,
 };

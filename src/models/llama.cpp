@@ -39,6 +39,16 @@ std::vector<int> read_family_windows(const Config& config, const TargetParts& pa
   return windows;
 }
 
+// Qwen's 1M models were trained with plain attention, and need dual chunks only past that length.
+void stop_before_dual_chunks(const Config& config, int& max_context) {
+  constexpr std::string_view kTrained = "original_max_position_embeddings";
+  const Config chunks = config.section("dual_chunk_attention_config");
+  if (chunks.empty()) return;
+  max_context = std::min(max_context, std::max(chunks.size(kTrained), 2));
+  chunks.report(Severity::kNote, kTrained,
+                "the context ends here, since dual chunk attention is not supported", "");
+}
+
 }  // namespace
 
 TargetParts build_llama(const Blueprint& root) {
@@ -58,6 +68,7 @@ TargetParts build_llama(const Blueprint& root) {
       .output_bias = !qwen2 && attention_bias,
       .head_norm = qwen3 || moe ? std::optional(norm) : std::nullopt};
   require_silu(config);
+  stop_before_dual_chunks(config, parts.max_context);
   const std::vector<int> windows = read_family_windows(config, parts, depth);
   const auto experts = moe ? read_experts(config, parts.width, depth)
                            : std::vector<std::optional<MixtureSettings>>(depth);

@@ -139,6 +139,14 @@ std::vector<RopeSettings> read_ropes_by_layer(const Config& config, const LayerL
   return ropes;
 }
 
+// transformers repeats the number of sliding heads under the number of each layer that has them.
+void check_per_layer_heads(const Config& config, int sliding_heads) {
+  const Config layers = config.section("per_layer_config");
+  for (const std::string& layer : layers.keys()) {
+    require_integer(layers.section(layer), "num_attention_heads", sliding_heads);
+  }
+}
+
 // Of the target's layers, and then of `mtp_layers` more.
 std::vector<LayerSettings> read_layers(const Config& config, int mtp_layers) {
   const int width = config.size("hidden_size");
@@ -159,6 +167,7 @@ std::vector<LayerSettings> read_layers(const Config& config, int mtp_layers) {
 
   const AttentionSettings full_attention = read_attention(config, kFull);
   const AttentionSettings sliding_attention = read_attention(config, kSliding);
+  check_per_layer_heads(config, sliding_attention.heads.queries);
   const MlpSettings dense = read_mlp(config, "intermediate_size", width);
   const MlpSettings shared = read_mlp(config, "share_expert_dim", width);
   const MixtureSettings experts{

@@ -36,6 +36,7 @@ def test_keys_that_change_nothing_pass_and_unknown_ones_warn(models):
     files = models.edit("llama")
     files.config |= {"is_causal": True, "logit_scale": 1.0, "rope_interleaved": False}
     files.config |= {"unsloth_version": "1", "pruned_heads": {}, "sliding_window": None}
+    files.config |= {"ignore_keys_at_rope_validation": ["mrope_section"]}
     files.config |= {"auto_map": {"AutoTokenizer": ["own.Tokenizer", None]}}
     assert models.findings(files) == {}
     assert models.findings(files.set("rms_nrom", 1))["rms_nrom"].startswith("warning")
@@ -84,11 +85,27 @@ def test_a_misspelt_override_is_an_error(models, name):
     assert nested.endswith(".beta_fats")
 
 
+def test_an_override_that_does_nothing_is_never_silent(models):
+    found = models.findings("qwen3_moe", *overrides(temperature=0, max_seq_len=9, eos_token_id=2))
+    assert sorted(found) == ["max_seq_len", "temperature"]
+    assert all(each.startswith("warning") for each in found.values())
+    misspelt = overrides(num_experts_per_token=1)
+    assert models.errors("qwen3_moe", *misspelt) == ["num_experts_per_token"]
+
+
+def test_the_class_that_generates_decides_about_custom_code(models):
+    namesake = {"AutoModel": "modeling_llama.LlamaModel"}
+    assert models.errors(models.edit("llama").set("auto_map", namesake | OWN_CODE)) == ["auto_map"]
+    classes = {"AutoModel": "own.Encoder", "AutoModelForCausalLM": "own.LlamaForCausalLM"}
+    found = models.findings(models.edit("llama").set("auto_map", classes))
+    assert found["auto_map"].startswith("warning")
+
+
 @pytest.mark.parametrize("keys", [{"max_window_layers": 8}, {"num_hidden_layers": 4}])
 def test_an_override_hides_only_the_tensors_of_layers_that_it_cuts(models, keys):
     files, stray = models.edit("qwen3"), "model.layers.2.mlp.down_proj.lora_A.weight"
     files.tensors[stray] = stored([[1] * 4] * 2)
-    assert models.errors(files, *overrides(**keys)) == [stray]
+    assert list(models.findings(files, *overrides(**keys), severities=["error"])) == [stray]
 
 
 @pytest.mark.parametrize("key", ["rope_scaling", "rope_parameters"])
@@ -181,6 +198,20 @@ def test_no_number_of_a_config_can_be_nan_unnoticed(models):
 def test_absurd_rotary_values_are_refused(models, key, value):
     files = models.edit("qwen3").set("rope_scaling", YARN | {key: value})
     assert models.errors(files) == [f"rope_scaling.{key}"]
+
+
+def test_keys_left_over_from_another_kind_of_scaling_change_nothing(models):
+    retyped = models.edit("llama").set("rope_scaling.rope_type", "yarn")
+    assert "low_freq_factor" in retyped.config["rope_scaling"]
+    assert models.findings(retyped) == {}
+
+
+def test_a_model_for_dual_chunks_runs_up_to_its_trained_length(models):
+    chunks = {"chunk_size": 256, "local_size": 8, "original_max_position_embeddings": 256}
+    files = models.edit("qwen3").set("dual_chunk_attention_config", chunks)
+    assert models.findings(files) == {}
+    assert models.scores(files) == models.scores("qwen3")
+    assert models.errors(files, "--max-model-len", "257")
 
 
 def test_yarns_attn_factor_multiplies_its_amplitude(models):

@@ -187,6 +187,7 @@ def resaved_step(edit):
         "n_routed_experts": text.pop("moe_num_experts"),
         "num_experts_per_tok": text.pop("moe_top_k"),
         "query_pre_attn_scalar": text["head_dim"],
+        "per_layer_config": {str(i): {"num_attention_heads": 6} for i in (1, 2, 3)},
     }
     text |= {key: text[key][:5] for key in ("layer_types", "swiglu_limits", "swiglu_limits_shared")}
     return files
@@ -194,6 +195,12 @@ def resaved_step(edit):
 
 def test_step_as_transformers_saves_it(answer, edit, checkpoints):
     assert outputs(answer(resaved_step(edit))) == outputs(answer(checkpoints / "step3p7"))
+
+
+@pytest.mark.parametrize("key", ["num_attention_heads", "rms_norm_eps"])
+def test_no_other_setting_of_one_of_steps_layers_is_dropped(models, key):
+    key = f"text_config.per_layer_config.2.{key}"
+    assert models.errors(resaved_step(models.edit).set(key, 2)) == [key]
 
 
 def test_steps_own_attention_scale_is_that_of_larger_queries(answer, edit):
