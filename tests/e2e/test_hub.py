@@ -239,12 +239,13 @@ def assert_sound(user, files):
 
 @pytest.mark.parametrize("has_rival", [False, True])
 def test_a_killed_download_is_resumed(user, hub, files, blob, expected, has_rival):
-    kept, over = 100_000, threading.Event()
+    kept, held, over = 100_000, threading.Event(), threading.Event()
 
     def tamper(request, reply):
         if is_weight_download(request):
             reply.cut_after = 0 if "range" in request.headers else kept
             if "range" in request.headers:
+                held.set()
                 over.wait()
 
     hub.tamper = tamper
@@ -252,7 +253,8 @@ def test_a_killed_download_is_resumed(user, hub, files, blob, expected, has_riva
     with user.start() as killed:
         killed.stdin.write(REQUEST)
         killed.stdin.close()
-        wait_until(lambda: partial.exists() and partial.stat().st_size == kept)
+        wait_until(held.is_set)
+        assert partial.stat().st_size == kept
         assert_sound(user, files)
         rival = user.start() if has_rival else None
         if rival:
@@ -519,8 +521,10 @@ def test_a_refusal_by_the_file_store_is_not_blamed_on_the_hub(user, hub):
     assert f":{hub.store.server_port}" in error and "gated" not in error
 
 
-@pytest.mark.parametrize("failing", ["config.json", "generation_config.json"])
-def test_a_passing_503_loses_no_file_of_a_cached_model(user, hub, files, expected, failing):
+@pytest.mark.parametrize(
+    ("failing", "errors"), [("config.json", 1), ("config.json", 4), ("generation_config.json", 3)]
+)
+def test_a_passing_503_loses_no_file_of_a_cached_model(user, hub, files, expected, failing, errors):
     settings = json.dumps({"eos_token_id": expected[1]}).encode()
     hub.publish(NAME, files | {"generation_config.json": settings})
     stopped = user.tokens()
@@ -528,15 +532,15 @@ def test_a_passing_503_loses_no_file_of_a_cached_model(user, hub, files, expecte
     (link,) = user.repository.glob("snapshots/*/generation_config.json")
     link.resolve().unlink()
     link.unlink()
-    once = [503]
+    left = [503] * errors
 
     def tamper(request, reply):
-        if once and request.path.endswith(f"/{failing}"):
-            reply.status, reply.headers = once.pop(), {}
+        if left and request.path.endswith(failing):
+            reply.status, reply.headers = left.pop(), {}
 
     hub.tamper = tamper
     assert user.tokens() == stopped
-    assert not once
+    assert not left
 
 
 @pytest.mark.parametrize("record", ["none", "listing", "whole download"])
