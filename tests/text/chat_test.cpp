@@ -23,14 +23,19 @@ std::string config_with_all_tags(const std::string& source, Json config) {
   return dump_json(config);
 }
 
-// Where the reference leaves out tools or calls, or gives the most effort for the least.
+// Where the reference leaves out or refuses tools or calls, or gives a high effort for a low one.
 const std::set<std::string> kBetterThanTheReference = {
     "templates/smollm2.jinja: tools",
     "templates/smollm2.jinja: dotted-tool-name",
     "templates/smollm2.jinja: tool-result",
     "templates/smollm2.jinja: argument-values",
     "templates/smollm2.jinja: results-out-of-order",
-    "templates/glm5_3.jinja: effort-none"};
+    "templates/llama3_1.jinja: results-out-of-order",
+    "templates/glm5_3.jinja: effort-none",
+    "templates/muse_glimmer.jinja: effort-none",
+    "templates/muse_glimmer.jinja: effort-low",
+    "templates/muse_glimmer_v2.jinja: effort-none",
+    "templates/muse_glimmer_v2.jinja: effort-low"};
 
 TEST(ChatConformance, EveryRendererMatchesTheReference) {
   const auto folder = reference_path("conformance/text");
@@ -56,12 +61,11 @@ TEST(ChatConformance, EveryRendererMatchesTheReference) {
     for (const auto& item : renderer["expected"].items()) {
       SCOPED_TRACE(name + ": " + item.key());
       const Json& expected = item.value();
+      const bool is_better = kBetterThanTheReference.contains(name + ": " + item.key());
       ChatPrompt result;
       EXPECT_EQ(error_of([&] { result = encode(codec, file["requests"][item.key()], now); }),
-                expected.value("error", "no error"));
-      EXPECT_EQ(result.text == expected.value("prompt", ""),
-                !kBetterThanTheReference.contains(name + ": " + item.key()))
-          << result.text;
+                is_better ? "no error" : expected.value("error", "no error"));
+      EXPECT_EQ(result.text == expected.value("prompt", ""), !is_better) << result.text;
       EXPECT_EQ(result.tokens, expected.value("ids", codec.tokenizer->encode(result.text)));
     }
   }

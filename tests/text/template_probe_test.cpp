@@ -18,7 +18,8 @@ constexpr std::string_view kAgent = R"({"tools": [{"function": {"name": "f", "de
 
 const std::string kToolsText =
     "You can call these functions:\n{\"name\": \"f\", \"description\": \"d\"}\n"
-    "To call one, reply with only:\n{\"name\": \"NAME\", \"parameters\": {\"KEY\": \"VALUE\"}}";
+    "To call one, reply with only:\n{\"name\": \"NAME\", \"parameters\": {\"KEY\": \"VALUE\"}}\n"
+    "Once you have the result, or if you need none, answer in plain text.";
 const std::string kCallText = "(assistant b\n{\"name\": \"f\", \"parameters\": {\"x\": 1}})";
 
 std::string showing(std::string_view condition, std::string_view before = "") {
@@ -38,6 +39,21 @@ TEST(Fallbacks, UseTheUsersTurnForRolesThatAreDroppedOrRefused) {
     EXPECT_EQ(prompt(with_template(showing(condition)), kAgent),
               "(user " + kToolsText + "\n\na)" + kCallText +
                   "(user Result of f:\nc\n\nResult of the call:\ne)");
+  }
+}
+
+TEST(Fallbacks, SeparateCallsForATemplateThatTakesOneAtATime) {
+  constexpr std::string_view kRequest = R"({"messages": [{"role": "user", "content": "a"},
+      {"role": "assistant", "content": "b", "tool_calls": [
+          {"id": "1", "function": {"name": "f", "arguments": {"x": 1}}},
+          {"id": "2", "function": {"name": "f", "arguments": {"x": 2}}}]},
+      {"role": "tool", "content": "stray"}, {"role": "tool", "content": "two", "tool_call_id": "2"},
+      {"role": "tool", "content": "one", "tool_call_id": "1"}]})";
+  for (const std::string check : {"", "{{ raise_exception('One!') if m.tool_calls[1:] }}"}) {
+    const TextCodec codec =
+        with_template("{% for m in messages %}({{ m.content }}{% if m.tool_calls %}" + check +
+                      "{{ m.tool_calls[0].function.arguments }}{% endif %}){% endfor %}");
+    EXPECT_EQ(prompt(codec, kRequest), "(a)(b{'x': 1})(one)({'x': 2})(two)(stray)");
   }
 }
 

@@ -108,6 +108,12 @@ Tool read_tool(const Field& field) {
           read_object(function["parameters"]), value_of(function["strict"])};
 }
 
+// Muse Glimmer's template prints any word, but the model knows only low, medium, high and xhigh.
+std::string strength_for(std::string_view effort) {
+  if (effort == "none" || effort == "minimal") return "low";
+  return effort == "max" ? "xhigh" : utf8::repaired(effort);
+}
+
 Dict read_kwargs(const ChatOptions& options, Dict kwargs) {
   const Field field(options.template_kwargs, "chat_template_kwargs");
   Dict given = field ? read_object(field).dict() : Dict();
@@ -118,6 +124,9 @@ Dict read_kwargs(const ChatOptions& options, Dict kwargs) {
     assign(kwargs, "reasoning_effort", utf8::repaired(*options.reasoning_effort));
     if (!find_named(given, "enable_thinking")) {
       assign(kwargs, "enable_thinking", *options.reasoning_effort != "none");
+    }
+    if (!find_named(given, "reasoning_strength")) {
+      assign(kwargs, "reasoning_strength", strength_for(*options.reasoning_effort));
     }
   }
   return kwargs;

@@ -74,7 +74,32 @@ PromptText tools_text(const std::vector<Tool>& tools, const CallSpelling& spelli
   }
   text.append_plain("To call one, reply with only:\n");
   text.append(call_text("NAME", Dict{{"KEY", "VALUE"}}, spelling));
+  // Without this, SmolLM2-1.7B answers a result with the same call again.
+  text.append_plain("\nOnce you have the result, or if you need none, answer in plain text.");
   return text;
+}
+
+// Each call gets a message of its own, and its result follows it.
+void separate_calls(std::vector<Message>& messages) {
+  std::vector<Message> rewritten;
+  for (auto next = messages.begin(); next != messages.end();) {
+    std::vector<ToolCall> calls = std::exchange(next->tool_calls, {});
+    rewritten.push_back(std::move(*next++));
+    if (calls.empty()) continue;
+    std::multimap<std::optional<std::string>, Message> results;  // by call id
+    for (; next != messages.end() && next->role == "tool"; ++next) {
+      const std::optional<std::string> id = next->tool_call_id;
+      results.emplace(id, std::move(*next));
+    }
+    for (ToolCall& call : calls) {
+      if (&call != calls.data()) rewritten.push_back({.role = "assistant"});
+      const auto [first, last] = results.equal_range(call.id);
+      rewritten.back().tool_calls.push_back(std::move(call));
+      if (first != last) rewritten.push_back(std::move(results.extract(first).mapped()));
+    }
+    for (auto& [id, result] : results) rewritten.push_back(std::move(result));
+  }
+  messages = std::move(rewritten);
 }
 
 // Each run of results becomes one user message.
@@ -120,6 +145,7 @@ void apply_fallbacks(Conversation& conversation, const TemplateTraits& traits,
   const auto lacks = [&](Fate fate) {
     return fate == Fate::kDropped || (fate == Fate::kRefused && traits.tools == Fate::kDropped);
   };
+  if (traits.calls == Fate::kShown && traits.later_calls != Fate::kShown) separate_calls(messages);
   if (lacks(traits.results)) write_results_as_text(messages);
   if (lacks(traits.calls)) write_calls_as_text(messages, spelling);
   if (traits.later_system == Fate::kDropped) gather_instructions(messages);

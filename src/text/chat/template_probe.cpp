@@ -20,6 +20,7 @@ constexpr double kMaxProbeSeconds = 0.2;
 constexpr const char* kSought = "sought7q";  // stands in the part whose fate is asked
 constexpr const char* kThought = "thought7q";
 constexpr const char* kCallId = "call00001";
+constexpr const char* kSecondCallId = "call00002";
 constexpr const char* kToolName = "look_up";
 
 Message said(std::string role, std::string text = "Hello") {
@@ -159,6 +160,10 @@ void TemplateProbe::learn_fates() {
   traits_.later_system = fate_in(
       conversation_of({said("user"), said("assistant"), said("system", kSought), said("user")}));
   traits_.calls = fate_in(conversation_of(call_and_result(kSought, "Found")));
+  std::vector<Message> parallel = call_and_result("cat", "Found");
+  parallel[1].tool_calls.push_back({kSecondCallId, kToolName, Dict{{"word", kSought}}});
+  parallel.emplace_back(said("tool")).tool_call_id = kSecondCallId;
+  traits_.later_calls = fate_in(conversation_of(std::move(parallel)));
   traits_.results = fate_in(conversation_of(call_and_result("cat", kSought)));
 
   Conversation grounded = conversation_of({said("user")});

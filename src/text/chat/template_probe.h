@@ -23,6 +23,7 @@ struct TemplateTraits {
   bool tools_need_system = false;  // they are shown only beside a system message
   Fate documents = Fate::kShown;
   Fate calls = Fate::kShown;
+  Fate later_calls = Fate::kShown;  // those after the first of a message
   Fate results = Fate::kShown;
   // For each reasoning effort that the template would pass over, the nearest that it knows.
   std::map<std::string_view, std::string_view> nearest_efforts;
