@@ -25,6 +25,7 @@ class CallWriter {
     parameters_ = tool ? tool->parameters.get() : nullptr;
     is_open_ = true;
     has_arguments_ = false;
+    earlier_.clear();
     out_.open_call(name);
     out_.arguments("{");
   }
@@ -32,7 +33,8 @@ class CallWriter {
   void key(std::string_view key) {
     close_value();
     if (!is_open_) return;
-    types_ = ValueTypes::of_argument(parameters_, key);
+    types_ = ValueTypes::of_argument(parameters_, key, earlier_);
+    written_ = {std::string(key)};
     streams_ = types_->is_always_string(format_);
     at_start_ = true;
     out_.arguments(std::exchange(has_arguments_, true) ? ", \"" : "\"");
@@ -42,18 +44,18 @@ class CallWriter {
   void value(std::string_view text) {
     if (!types_ || text.empty()) return;
     if (std::exchange(at_start_, false) && is_padded() && text[0] == '\n') text.remove_prefix(1);
-    held_ += text;
-    if (!streams_) return;
-    const std::size_t settled = unpadded().size();
-    out_.arguments(json_escaped(unpadded()));
-    held_.erase(0, settled);
+    const std::size_t sent = unpadded().size();
+    written_.text += text;
+    if (streams_) out_.arguments(json_escaped(unpadded().substr(sent)));
   }
 
   void close_value() {
     if (!types_) return;
     out_.arguments(streams_ ? "\"" : types_->typed(format_, unpadded()));
-    held_.clear();
     types_.reset();
+    constexpr std::size_t kMaxRemembered = 16;  // each is checked against every branch
+    written_.text.resize(unpadded().size());
+    if (earlier_.size() < kMaxRemembered) earlier_.push_back(std::move(written_));
   }
 
   void close() {
@@ -65,7 +67,6 @@ class CallWriter {
 
   // Leaves the JSON unfinished, so that no client can take half a call for a whole one.
   void abandon() {
-    held_.clear();
     types_.reset();
     is_open_ = false;
   }
@@ -75,7 +76,8 @@ class CallWriter {
   bool is_padded() const { return format_ == ToolFormat::kQwenXml; }
 
   std::string_view unpadded() const {
-    return {held_.data(), held_.size() - (is_padded() && held_.ends_with('\n'))};
+    const std::string_view text = written_.text;
+    return text.substr(0, text.size() - (is_padded() && text.ends_with('\n')));
   }
 
   ToolFormat format_;
@@ -87,7 +89,8 @@ class CallWriter {
   std::optional<ValueTypes> types_;  // of the open value
   bool streams_ = false;
   bool at_start_ = false;
-  std::string held_;
+  WrittenArgument written_;  // the open one, so far
+  std::vector<WrittenArgument> earlier_;
 };
 
 // <function=NAME><parameter=KEY>VALUE</parameter></function>, and Muse's spelling of the same.

@@ -75,11 +75,29 @@ std::string percent_decoded(std::string_view text) {
   return decoded;
 }
 
-// `schema`, and every schema that it refers to or combines, each once.
-std::vector<const Json*> branches_of(const Json& root, const Json& schema) {
+// Whether the object schema `branch` lists the strings that an argument may be, and not this one.
+bool rules_out(const Json& branch, const WrittenArgument& argument) {
+  const Json* properties = member(branch, "properties");
+  const Json* schema = properties ? member(*properties, argument.key) : nullptr;
+  if (!schema) return false;
+  const auto differs = [&](const Json& value) {
+    return value.is_string() && text_of(value) != argument.text;
+  };
+  if (const Json* value = member(*schema, "const")) return differs(*value);
+  const Json* values = member(*schema, "enum");
+  return values && std::all_of(values->begin(), values->end(), differs);
+}
+
+// `schema`, and every schema that it refers to or combines, each once, but for those that
+// `arguments` cannot belong to.
+std::vector<const Json*> branches_of(const Json& root, const Json& schema,
+                                     std::span<const WrittenArgument> arguments = {}) {
   std::vector<const Json*> branches{&schema};
+  std::vector<const Json*> seen{&schema};
   const auto add = [&](const Json* branch) {
-    if (branch && branches.size() < kMaxBranches && std::ranges::count(branches, branch) == 0) {
+    if (!branch || seen.size() == kMaxBranches || std::ranges::count(seen, branch) > 0) return;
+    seen.push_back(branch);
+    if (std::ranges::none_of(arguments, [&](const auto& one) { return rules_out(*branch, one); })) {
       branches.push_back(branch);
     }
   };
@@ -146,14 +164,15 @@ const Json* resolve_reference(const Json& root, std::string_view pointer) {
   }
 }
 
-ValueTypes ValueTypes::of_argument(const Json* parameters, std::string_view key) {
+ValueTypes ValueTypes::of_argument(const Json* parameters, std::string_view key,
+                                   std::span<const WrittenArgument> earlier) {
   ValueTypes types;
   if (!parameters) return types;
   std::size_t branches = 0;
-  for (const Json* schema : schemas_of(key, branches_of(*parameters, *parameters))) {
+  for (const Json* schema : schemas_of(key, branches_of(*parameters, *parameters, earlier))) {
     if (branches < kMaxBranches) branches += types.collect(*parameters, *schema);
   }
-  return types;
+  return branches == 0 && !earlier.empty() ? of_argument(parameters, key) : types;
 }
 
 std::size_t ValueTypes::collect(const Json& root, const Json& schema) {
@@ -200,10 +219,16 @@ std::string ValueTypes::typed(ToolFormat format, std::string_view value) const {
   if (is_always_string(format)) return as_string(value);
   const std::string word = lower_case(without_outer_blanks(value));
   if (has(kNull) && (word == "null" || (word == "none" && !has(kString)))) return "null";
-  if (const auto integer = as_integer(word); has(kInteger) && integer) return *integer;
-  if (const auto number = as_number(word); has(kNumber) && number) return *number;
-  if (has(kBoolean) && (word == "true" || word == "1")) return "true";
-  if (has(kBoolean) && (word == "false" || word == "0")) return "false";
+  if (has(kBoolean) && (word == "true" || word == "false")) return word;
+  if (has(kString)) {
+    // A postcode or a telephone number that JSON cannot spell as it stands is text.
+    const bool fits = (has(kInteger) && as_integer(word)) || (has(kNumber) && as_number(word));
+    if (fits && Literal::read(word).is_whole()) return word;
+  } else {
+    if (const auto integer = as_integer(word); has(kInteger) && integer) return *integer;
+    if (const auto number = as_number(word); has(kNumber) && number) return *number;
+    if (has(kBoolean) && (word == "1" || word == "0")) return word == "1" ? "true" : "false";
+  }
 
   Literal literal = Literal::read(value);
   // What may well be text is something else only if it is strict JSON.

@@ -2,6 +2,7 @@
 
 #include <bitset>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -15,12 +16,20 @@ namespace outrider {
 // What the local reference `pointer` ("#/$defs/Name") names in `root`, or null.
 const Json* resolve_reference(const Json& root, std::string_view pointer);
 
+// An argument as the model wrote it.
+struct WrittenArgument {
+  std::string key;
+  std::string text;
+};
+
 class ValueTypes {
  public:
   enum Type : std::uint8_t { kNull, kInteger, kNumber, kBoolean, kArray, kObject, kString, kCount };
 
-  // Those of the argument `key`, in any branch of `parameters`, which may be null.
-  static ValueTypes of_argument(const Json* parameters, std::string_view key);
+  // Those of the argument `key` in `parameters`, which may be null. Of a union, only the branches
+  // count whose `const` and `enum` agree with the `earlier` arguments, if any such has the key.
+  static ValueTypes of_argument(const Json* parameters, std::string_view key,
+                                std::span<const WrittenArgument> earlier = {});
 
   bool none() const { return types_.none(); }
   bool has(Type type) const { return types_.test(type); }
