@@ -38,8 +38,4 @@ struct ToolUse {
   ToolFormat wire_format(ToolFormat model_format) const;
 };
 
-// Reads `tools`, `tool_choice` and `parallel_tool_calls` from the body of a chat request. Throws
-// an Error that names the field.
-ToolUse read_tool_use(const Json& request);
-
 }  // namespace outrider

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "parsers/json_text.h"
+#include "text/jinja/builtins.h"
 
 namespace outrider {
 namespace {
@@ -41,19 +42,32 @@ std::optional<std::string> read_effort(const Field& body, std::optional<std::str
                                                                   : effort.value_or("high");
 }
 
-// No template has a setting for it, so the model is told in words.
-void apply_verbosity(const Field& body, Json& messages) {
-  constexpr std::string_view kLevels[] = {"low", "medium", "high"};
-  const auto nested = body.object_at("text")["verbosity"].one_of(kLevels);
-  const std::string level = body["verbosity"].one_of(kLevels).value_or(nested.value_or("medium"));
-  if (level == "medium" || messages.empty()) return;
-  const std::string wish = level == "low" ? "Keep your answers brief." : "Answer in full detail.";
+// For what no template has a setting for, so that the model is told in words.
+void add_wish(Json& messages, const std::string& wish) {
+  if (messages.empty()) return;
   if (!has_role(messages[0], "system") && !has_role(messages[0], "developer")) {
     messages.insert(messages.begin(), Json{{"role", "system"}, {"content", wish}});
   } else if (Json& content = messages[0]["content"]; content.is_array()) {
     content.push_back({{"type", "text"}, {"text", wish}});
   } else if (content.is_string()) {
     content.get_ref<std::string&>() += "\n\n" + wish;
+  }
+}
+
+void apply_verbosity(const Field& body, Json& messages) {
+  constexpr std::string_view kLevels[] = {"low", "medium", "high"};
+  const auto nested = body.object_at("text")["verbosity"].one_of(kLevels);
+  const std::string level = body["verbosity"].one_of(kLevels).value_or(nested.value_or("medium"));
+  if (level == "low") add_wish(messages, "Keep your answers brief.");
+  if (level == "high") add_wish(messages, "Answer in full detail.");
+}
+
+// OpenAI's APIs define it as what the model is told of the format.
+void apply_format_description(const Field& body, Json& messages) {
+  for (const Field& format :
+       {body["response_format"]["json_schema"], body.object_at("text")["format"]}) {
+    const std::string description = format["description"].string().value_or("");
+    if (!description.empty()) add_wish(messages, "About the JSON of your answer: " + description);
   }
 }
 
@@ -80,16 +94,29 @@ ChatRenderer::ChatRenderer(const ServedModel& model, const Field& body, Chat& ch
     forget_reasoning(chat.messages, 0);
   }
   apply_verbosity(body, chat.messages);
+  apply_format_description(body, chat.messages);
 }
 
 ChatPrompt ChatRenderer::render(const Json& messages) const {
   try {
     return encoder_.encode(messages, options_);
+  } catch (const jinja::Rejection& rejection) {
+    // It may repeat the client's text, and the log leaves out what is quoted.
+    chat_.source.refuse(fmt::format(R"(the chat template says "{}")", rejection.what()));
   } catch (const FieldError& error) {
     if (!chat_.is_translated || !error.field().starts_with("messages")) throw;
     const std::string_view problem = error.what();
     chat_.source.refuse(problem.substr(std::min(error.field().size() + 2, problem.size())));
   }
+}
+
+std::optional<std::string> ChatRenderer::unread_effort() const {
+  const std::string_view source = encoder_.template_source();
+  if (source.empty()) return std::nullopt;
+  for (const char* name : {"reasoning_effort", "reasoning_strength", "enable_thinking"}) {
+    if (source.find(name) != source.npos) return std::nullopt;
+  }
+  return options_.reasoning_effort;
 }
 
 Json function_call(std::string id, const std::string& name, std::string arguments) {

@@ -31,6 +31,9 @@ class ChatRenderer {
 
   ChatPrompt render(const Json& messages) const;
 
+  // The reasoning effort that the request asks for, if the template has no variable for one.
+  std::optional<std::string> unread_effort() const;
+
  private:
   const ChatEncoder& encoder_;
   const Chat& chat_;

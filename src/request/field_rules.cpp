@@ -36,7 +36,8 @@ constexpr std::string_view kInert[] = {
     // How a stream is cut and padded, and another server's debugging aids.
     "stream_options stream_options.include_obfuscation stream_interval sse_ping_interval "
     "*.eager_input_streaming timings_per_token return_progress verbose chat_format",
-    // Settings of something that is off, or is refused when it is on.
+    // Settings of something that is off, or is refused when it is on: beams, other samplers,
+    // shifting the context, lazy grammars, hosted tools and media.
     "length_penalty early_stopping diversity_penalty mirostat_tau mirostat_eta dynatemp_exponent "
     "xtc_threshold dry_base dry_allowed_length dry_penalty_last_n dry_sequence_breakers "
     "adaptive_decay n_keep n_discard grammar_triggers preserved_tokens grammar_type "
@@ -45,8 +46,7 @@ constexpr std::string_view kInert[] = {
     // Text is decoded as the tokenizer has it, JSON has one layout, and a schema always binds.
     "spaces_between_special_tokens guided_decoding_backend "
     "structured_outputs.disable_any_whitespace structured_outputs.disable_fallback "
-    "response_format.json_schema.name response_format.json_schema.description "
-    "response_format.json_schema.strict text.format.name text.format.description "
+    "response_format.json_schema.name response_format.json_schema.strict text.format.name "
     "text.format.strict tools.output_schema *.tools.output_schema",
     // Reasoning comes back whole and in plain text.
     "reasoning.summary reasoning.generate_summary thinking.block_binding *.encrypted_content",
@@ -54,9 +54,9 @@ constexpr std::string_view kInert[] = {
     "*.id *.index *.status *.phase *.annotations *.citations *.logprobs *.caller *.created_by "
     "*.parsed *.parsed_arguments *.parsed_output *.provider_specific_fields *.toolset_name "
     "*.execution",
-    // The bookkeeping of a generation config. The context bounds a reply's length.
+    // The bookkeeping of a generation config.
     "transformers_version _from_model_config _commit_hash bos_token_id pad_token_id "
-    "decoder_start_token_id max_length output_attentions output_hidden_states output_scores "
+    "decoder_start_token_id output_attentions output_hidden_states output_scores "
     "output_logits return_dict_in_generate renormalize_logits remove_invalid_values",
 };
 // NOLINTEND(bugprone-suspicious-missing-comma)
@@ -92,6 +92,7 @@ constexpr Rule kRules[] = {
     {"num_beams num_beam_groups", "1", kNoBeams},
     {"n_cmpl num_return_sequences", "1", "use `n` in the request"},
     {"min_length min_new_tokens", "0", "use min_tokens"},
+    {"max_length", "", "use max_tokens, which does not count the prompt"},
     {"stop_strings", "[]", "use `stop`"},
     {"suppress_tokens bad_words_ids sequence_bias", "[], {}", "use logit_bias or bad_words"},
     {"begin_suppress_tokens forced_bos_token_id forced_eos_token_id forced_decoder_ids "

@@ -43,27 +43,6 @@ void read_choice(const Field& choice, ToolSet& tools) {
   tools.choose(read_choice_word(allowed["mode"]), choice);
 }
 
-ToolSet read_tools(const Field& body) {
-  ToolSet tools;
-  for (const Field& entry : body["tools"].items(kMaxShownTools)) define_tool(entry, tools);
-  for (const Field& function : body["functions"].items(kMaxShownTools)) {
-    tools.define(read_function_tool(function, function["parameters"]), function);
-  }
-  tools.load_all();  // this API has no search that would load one later
-  if (body["parallel_tool_calls"].boolean() == false || uses_legacy_functions(body)) {
-    tools.forbid_parallel_calls();
-  }
-  const Field choice = body["tool_choice"];
-  const Field legacy = body["function_call"];
-  if (choice && legacy) legacy.refuse("cannot be combined with tool_choice");
-  if (legacy.is_object()) {
-    tools.choose(ToolName{*legacy["name"].required().string()}, legacy);
-  } else if (choice || legacy) {
-    read_choice(choice ? choice : legacy, tools);
-  }
-  return tools;
-}
-
 // Copies messages for the encoder, which checks them, and respells what it does not know.
 class MessageCopier {
  public:
@@ -77,7 +56,10 @@ class MessageCopier {
     }
     const auto role = field["role"].string();
     if (role == "assistant") copy_assistant(field, message);
-    if (role == "function") message.update({{"role", "tool"}, {"tool_call_id", legacy_id()}});
+    if (role == "function") {
+      message.update({{"role", "tool"}, {"tool_call_id", legacy_id()}});
+      if (!field["content"]) message["content"] = "";  // this role's may be null
+    }
     return message;
   }
 
@@ -114,12 +96,33 @@ class MessageCopier {
 
 }  // namespace
 
+ToolSet read_openai_tools(const Field& body) {
+  ToolSet tools;
+  for (const Field& entry : body["tools"].items(kMaxShownTools)) define_tool(entry, tools);
+  for (const Field& function : body["functions"].items(kMaxShownTools)) {
+    tools.define(read_function_tool(function, function["parameters"]), function);
+  }
+  tools.load_all();  // this API has no search that would load one later
+  if (body["parallel_tool_calls"].boolean() == false || uses_legacy_functions(body)) {
+    tools.forbid_parallel_calls();
+  }
+  const Field choice = body["tool_choice"];
+  const Field legacy = body["function_call"];
+  if (choice && legacy) legacy.refuse("cannot be combined with tool_choice");
+  if (legacy.is_object()) {
+    tools.choose(ToolName{*legacy["name"].required().string()}, legacy);
+  } else if (choice || legacy) {
+    read_choice(choice ? choice : legacy, tools);
+  }
+  return tools;
+}
+
 Chat read_openai_chat(const Field& body) {
   Chat chat{.source = body["messages"].required(), .is_translated = false};
   if (!chat.source.is_list() || chat.source.json()->empty()) {
     chat.source.expected("a list of messages");
   }
-  chat.tools = read_tools(body);
+  chat.tools = read_openai_tools(body);
   MessageCopier copier;
   for (const Field& message : chat.source.items()) chat.messages.push_back(copier.copy(message));
   return chat;

@@ -18,11 +18,12 @@ void check_prompt(const ServedModel& model, const RequestPlan::Prompt& prompt) {
   const auto [vocabulary_size, context] = model.limits();
   const auto& [field, tokens, echo] = prompt;
   if (tokens.empty()) field.refuse("the prompt is empty");
-  // Clients recognise "maximum context length", and shorten their history.
+  // Clients recognise "maximum context length" or "prompt is too long", and shorten their history.
   if (tokens.size() >= context) {
     field.refuse(fmt::format(
         "this model's maximum context length is {} tokens, and a prompt of {} tokens leaves no "
-        "room for an answer; shorten it, set truncate_prompt_tokens, or raise --max-model-len",
+        "room for an answer. The prompt is too long: shorten it, set truncate_prompt_tokens, or "
+        "raise --max-model-len",
         context, tokens.size()));
   }
   if (const Token last = *std::max_element(tokens.begin(), tokens.end()); last >= vocabulary_size) {

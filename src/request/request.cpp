@@ -144,6 +144,11 @@ void add_chat(const ServedModel& model, const Field& body, Chat& chat, RequestPl
   }
 
   const ChatRenderer renderer(model, body, chat, decoding.tools);
+  if (const auto effort = renderer.unread_effort(); effort == "none") {
+    plan.settings.thinking_budget = 0;
+  } else if (effort) {
+    body.pass_over("reasoning_effort");
+  }
   if (!is_set(body["ignore_eos"])) stop_at_turn_end(model, plan.settings.stop_tokens);
   std::vector<Token> tokens = chat.may_drop_turns
                                   ? fitted_prompt(model, renderer, chat.messages, plan.max_tokens)

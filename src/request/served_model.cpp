@@ -72,6 +72,8 @@ void apply(const Settings& layer, int vocabulary_size, GenerationDefaults& defau
       if (id) end_tokens.push_back(*id.integer());
     }
     if (!layer.gives_defaults) return;
+    // Publishers put the context's length there, which bounds a reply in any case.
+    if (!layer.is_flag) ledger.body().hand_on({"max_length"});
     defaults = defaults.configured_by(ledger.body(), vocabulary_size, layer.caps_length);
     for (const std::string& key : audit_fields(ledger, Outcome::kReply)) {
       if (layer.is_flag) fail("{}: not a key of a generation config; leave it out", key);

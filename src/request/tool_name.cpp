@@ -18,9 +18,9 @@ std::string custom_arguments(std::string_view input) { return dump_json({{"input
 std::string custom_input(const std::string& arguments) {
   for (const char* missing_end : {"", "}", "\"}"}) {
     const auto object = try_parse_json(arguments + missing_end);
-    if (object && object->is_object() && object->size() == 1 && object->front().is_string()) {
-      return object->front();
-    }
+    if (!object || !object->is_object()) continue;
+    const Json* text = object->size() == 1 ? &object->front() : member(*object, "input");
+    if (text != nullptr && text->is_string()) return *text;
   }
   return arguments;
 }

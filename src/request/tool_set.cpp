@@ -168,13 +168,19 @@ Json ToolSet::shown() const {
 }
 
 ToolUse ToolSet::use() const {
-  ToolUse use = read_tool_use({{"tools", shown()}});
-  const std::vector<const ToolDefinition*> definitions = visible();
-  for (std::size_t i = 0; i < definitions.size(); ++i) use.tools[i].field = definitions[i]->field;
-  if (!definitions.empty()) use.choice = choice_;
-  use.name = chosen_;
-  use.parallel = parallel_;
-  use.only_listed = allowed_.has_value();
+  ToolUse use{.name = chosen_, .parallel = parallel_, .only_listed = allowed_.has_value()};
+  for (const ToolDefinition* tool : visible()) {
+    use.tools.push_back(
+        {tool->name.flat(),
+         tool->parameters.is_null() ? nullptr : std::make_shared<const Json>(tool->parameters),
+         tool->strict.value_or(false), tool->field});
+  }
+  if (use.tools.size() > kMaxShownTools) {
+    Field(nullptr, "tools")
+        .refuse(fmt::format("the model can be shown at most {} tools, and there are {}",
+                            kMaxShownTools, use.tools.size()));
+  }
+  if (!use.tools.empty()) use.choice = choice_;
   return use;
 }
 

@@ -1,5 +1,7 @@
 #include "server/messages_api.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -59,6 +61,33 @@ void choose_tools(const Field& body, ToolSet& tools) {
   if (type == "none") tools.choose(ToolChoice::kNone, choice);
 }
 
+// A text block, or a document or a search result that holds text, under its headings.
+Json readable_part(const Field& block) {
+  const auto type = block["type"].string();
+  if (type != "document" && type != "search_result") return text_part(block);
+  const Field source = block["source"].required();
+  std::vector<std::string> lines;
+  const auto add = [&](const Field& text) {
+    for (std::string& line : texts_of(text)) {
+      if (!line.empty()) lines.push_back(std::move(line));
+    }
+  };
+  add(block["title"]);
+  if (type == "search_result") {
+    add(source);
+    add(block["content"].required());
+  } else {
+    constexpr std::string_view kSources[] = {"text", "content"};
+    const bool is_plain = source["type"].required().one_of(kSources) == "text";
+    source.hand_on({"media_type"});
+    add(block["context"]);
+    add(source[is_plain ? "data" : "content"].required());
+  }
+  if (block["citations"]["enabled"].boolean() == true)
+    block.pass_over("messages.content.citations");
+  return {{"type", "text"}, {"text", fmt::format("{}\n", fmt::join(lines, "\n"))}};
+}
+
 // Adds the turns of `messages` to a chat, and loads and removes tools as they say.
 class TurnReader {
  public:
@@ -115,7 +144,7 @@ class TurnReader {
       if (block["type"].string() == "tool_reference") {
         chat_.tools.set_loaded(found.emplace_back(*block["tool_name"].required().string()), true);
       } else {
-        parts.push_back(text_part(block));
+        parts.push_back(readable_part(block));
       }
     }
     if (!found.empty()) parts.push_back({{"type", "text"}, {"text", found_tools_text(found)}});
@@ -140,7 +169,7 @@ class TurnReader {
       if (block["type"].string() == "tool_result") {
         add_result(block, result_content(block["content"]));
       } else {
-        parts.push_back(text_part(block));
+        parts.push_back(readable_part(block));
       }
     }
     if (!parts.empty() || messages_.size() == before) {

@@ -1,5 +1,7 @@
 #include "server/responses_api.h"
 
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "base/json.h"
@@ -11,6 +13,12 @@
 namespace outrider {
 namespace {
 
+bool is_unfinished_answer(const Field& message) {
+  const auto status = message["status"].string();
+  return message["role"].string() == "assistant" &&
+         (status == "incomplete" || status == "in_progress");
+}
+
 // Adds items to a chat, and loads the tools that they bring.
 class ItemReader {
  public:
@@ -18,8 +26,11 @@ class ItemReader {
 
   void add(const Field& item) {
     const std::string type = item["type"].string().value_or("message");
+    chat_.continues = type == "message" && is_unfinished_answer(item);
     if (type == "message") {
       add_message(item);
+    } else if (type == "agent_message") {
+      add_agent_message(item);
     } else if (type == "reasoning") {
       add_reasoning(item);
     } else if (type == "function_call") {
@@ -28,9 +39,7 @@ class ItemReader {
       add_call(item, tool_name_in(item).flat(),
                custom_arguments(*item["input"].required().string()));
     } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-      item.hand_on({"name", "namespace"});  // the call has them too
-      add_tool_result(messages_, *item["call_id"].required().string(),
-                      text_content(item["output"]));
+      add_output(item);
     } else if (type == "tool_search_call") {
       const Field arguments = item["arguments"].required();
       add_call(item, kToolSearchName,
@@ -45,6 +54,10 @@ class ItemReader {
       }
       item["role"].string();
       define_offered_tools(item["tools"].required(), chat_.tools);
+    } else if (type == "configuration_update") {
+      update_configuration(item);
+    } else if (type == "mcp_list_tools") {
+      leave_out_builtin_tool(item);
     } else if (type.ends_with("_call")) {
       add_builtin_call(item, type.substr(0, type.rfind('_')));
     } else if (type.ends_with("_call_output")) {
@@ -72,6 +85,27 @@ class ItemReader {
     }
   }
 
+  // Codex calls a task `encrypted_content`, though it is the plain text that the model wrote.
+  void add_agent_message(const Field& item) {
+    std::string text = fmt::format("From {} to {}:\n", *item["author"].required().string(),
+                                   *item["recipient"].required().string());
+    for (const Field& part : item["content"].required().items()) {
+      text += part["type"].string() == "encrypted_content"
+                  ? *part["encrypted_content"].required().string()
+                  : text_part(part)["text"].get<std::string>();
+    }
+    messages_.push_back({{"role", "user"}, {"content", std::move(text)}});
+  }
+
+  void update_configuration(const Field& item) {
+    for (const Field& other : {item["text"], item["tools"]}) {
+      if (other) other.refuse("only `reasoning` can be updated here; set this in the request");
+    }
+    if (auto effort = item["reasoning"]["effort"].one_of(kReasoningEfforts)) {
+      chat_.effort = std::move(effort);
+    }
+  }
+
   void add_reasoning(const Field& item) {
     const Field summary = item["summary"];
     const Field content = item["content"];
@@ -90,6 +124,14 @@ class ItemReader {
     ++calls_;
     assistant_turn(messages_)["tool_calls"].push_back(
         function_call(call_id_of(item), name, std::move(arguments)));
+  }
+
+  // Codex reports an event as the output of a call that nobody made. Templates need the call.
+  void add_output(const Field& item) {
+    item.hand_on({"name", "namespace"});  // a call has them too
+    if (!item["name"]) item["call_id"].required();
+    if (!item["call_id"]) add_call(item, tool_name_in(item).flat(), "{}");
+    add_tool_result(messages_, call_id_of(item), text_content(item["output"]));
   }
 
   // A call of one of OpenAI's own tools, from a conversation that began there. It is shown as any

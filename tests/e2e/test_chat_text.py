@@ -4,7 +4,7 @@ import json
 
 import pytest
 from reciting import TEMPLATE, reciting_model
-from serving import HELLO, serve
+from serving import CHAT, HELLO, serve, wait_until
 
 LONG = 9400111899223197428490
 PARAMETERS = {"type": "object", "anyOf": [{"properties": {"n": {"type": "integer"}}}]}
@@ -110,3 +110,30 @@ def test_every_route_asks_for_the_least_effort_that_the_template_knows(reciting)
             usage = server.call(route, body)["usage"]
             assert usage.get("prompt_tokens", usage.get("input_tokens")) < 1000, route
         assert server.chat(max_tokens=1)["usage"]["prompt_tokens"] > 2000
+
+
+def test_an_effort_reaches_a_template_that_calls_it_a_strength(reciting):
+    with reciting("Fine.", template="[{{ reasoning_strength }}]" + TEMPLATE) as server:
+
+        def strength(**body):
+            return prompt_of(server, messages=HELLO, **body)[1].split("]")[0][1:]
+
+        efforts = ("none", "minimal", "medium", "max")
+        assert [strength(reasoning_effort=e) for e in efforts] == ["low", "low", "medium", "xhigh"]
+        own = {"reasoning_strength": "high"}
+        assert strength(reasoning_effort="low", chat_template_kwargs=own) == "high"
+
+
+def test_thinking_can_be_turned_off_where_the_template_has_no_switch(reciting):
+    with reciting("Hmm.", "</think>", "Four.", template=TEMPLATE + "<think>\n") as server:
+        assert server.chat()["choices"][0]["message"]["reasoning"] == "Hmm."
+        message = server.chat(reasoning_effort="none", max_tokens=20)["choices"][0]["message"]
+    assert message["reasoning"] is None and message["content"].endswith("Four.")
+
+
+def test_a_templates_complaint_goes_to_the_client_and_not_to_the_log(reciting):
+    template = "{{ raise_exception('Cannot read ' + messages[0].content) }}"
+    with reciting("Fine.", template=template) as server:
+        error = server.call(CHAT, {"messages": [{"role": "user", "content": "my secret"}]}, 400)
+        wait_until(lambda: "the chat template says" in server.log())
+        assert "Cannot read my secret" in error["error"]["message"] and "secret" not in server.log()

@@ -10,7 +10,7 @@ from commands import generate, run
 from openai.types import completion_create_params as completion_params
 from openai.types.chat import completion_create_params as chat_params
 from openai.types.responses import response_create_params as responses_params
-from reciting import reciting_model
+from reciting import TEMPLATE, reciting_model
 from sdk_types import MESSAGES, RESPONSES, ignored_in
 from serving import CHAT, COMPLETIONS, HELLO, serve
 
@@ -27,7 +27,8 @@ FLAG_TEXT = r'\{"good": ?true\}'
 @pytest.fixture(scope="module")
 def model(checkpoints, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fields") / "model"
-    return reciting_model(checkpoints, folder, "One", ", two", "\ndef ", "three")
+    template = "{{ reasoning_effort }}" + TEMPLATE
+    return reciting_model(checkpoints, folder, "One", ", two", "\ndef ", "three", template=template)
 
 
 @pytest.fixture(scope="module")
@@ -134,6 +135,13 @@ def test_what_is_not_supported_passes_only_when_it_asks_for_nothing(server, name
     [
         (CHAT, {"temprature": 0}, "temprature"),
         (CHAT, {"maxTokens": 1}, "maxTokens"),
+        (CHAT, {"max_length": 1}, "max_length"),
+        (CHAT, {"tools": 1}, "tools: expected a list"),
+        (CHAT, {"tools": [{"function": {}}]}, "tools[0].function.name"),
+        (CHAT, {"tool_choice": {"function": {"name": "f"}}}, "tool_choice: 'f' is not in tools"),
+        (MESSAGES, {"tools": [{"name": f"f{i}"} for i in range(1025)]}, "tools: the model can"),
+        (RESPONSES, {"input": [{"type": "configuration_update", "tools": {}}]}, "input[0].tools"),
+        (RESPONSES, {"input": [{"type": "function_call_output"}]}, "input[0].call_id"),
         (CHAT, {"structured_outputs": {"regexp": "a"}}, "structured_outputs.regexp"),
         (CHAT, {"structured_outputs": {"whitespace_pattern": " *"}}, "structured_outputs.white"),
         (CHAT, {"messages": [HELLO[0] | {"audio": {"id": "1"}}]}, "messages[0].audio"),
@@ -184,6 +192,13 @@ def test_what_is_asked_for_in_vain_is_reported(server):
     assert ignored_in(server, CHAT, BODIES[CHAT] | body) == names
 
 
+def test_an_effort_that_the_template_cannot_read_is_reported(outrider, checkpoints):
+    body = {"messages": HELLO, "max_tokens": 1}
+    with serve(outrider, checkpoints / "llama") as server:
+        assert ignored_in(server, CHAT, body | {"reasoning_effort": "high"}) == ["reasoning_effort"]
+        assert ignored_in(server, CHAT, body | {"reasoning_effort": "none"}) == []
+
+
 def test_what_agents_send_unasked_passes_without_a_word(server):
     cached = {"cache_control": {"type": "ephemeral"}}
     claude = {
@@ -221,7 +236,7 @@ def test_a_request_file_is_held_to_the_same_rules(outrider, model):
     assert names == ["mirostat", "temperature"]
 
 
-@pytest.mark.parametrize("key", ["temprature", "colour", "num_beams"])
+@pytest.mark.parametrize("key", ["temprature", "colour", "num_beams", "max_length"])
 def test_an_override_that_would_do_nothing_is_refused(outrider, model, key):
     flag = ("--override-generation-config", json.dumps({key: 2}))
     assert key in run(outrider, "check", model, *flag, status=2).stderr

@@ -58,7 +58,7 @@ def prompt_of(reciting):
             body |= {"max_tokens": 1, "chat_template_kwargs": {"telling": True}}
             text = running.call(route, body, 400)["error"]["message"]
             assert "<|im_start|>" in text, text
-            return text
+            return text.partition("the chat template says")[2]
 
         yield ask
 
@@ -99,7 +99,7 @@ class TestKindsOfTool:
         patch = '*** Begin\n+"é"\n'
         tools = [{"type": "custom", "name": "patch"}]
         chat = {"messages": HELLO, "tools": [{"type": "custom", "custom": {"name": "patch"}}]}
-        with reciting(*hermes_call("patch", {"input": patch})) as server:
+        with reciting(*hermes_call("patch", {"why": "To mend it.", "input": patch})) as server:
             (call,), events = outputs_of(server, {"input": "Hi", "tools": tools})
             message = whole(server, CHAT, chat)["choices"][0]["message"]
             deltas = [chunk["choices"][0]["delta"] for chunk in streamed(server, CHAT, chat)]
@@ -242,6 +242,19 @@ def test_long_integers_keep_their_digits_on_messages(reciting, prompt_of):
     assert str(PARCEL) in prompt_of(MESSAGES, messages=turns)
 
 
+def test_the_model_is_given_a_formats_description(prompt_of):
+    named = {"name": "note", "description": "A note in Danish.", "schema": SCHEMA}
+    prompt = prompt_of(RESPONSES, input=HELLO, text={"format": {"type": "json_schema", **named}})
+    nested = {"type": "json_schema", "json_schema": named}
+    assert "A note in Danish." in prompt
+    assert "A note in Danish." in prompt_of(CHAT, messages=HELLO, response_format=nested)
+
+
+def test_claude_code_can_tell_that_a_prompt_is_too_long(server):
+    error = server.call(MESSAGES, {"messages": [user("7 " * 9000)], "max_tokens": 1}, 400)
+    assert "prompt is too long" in error["error"]["message"]
+
+
 class TestHistories:
     def test_items_that_only_openai_writes(self, prompt_of):
         search = {"type": "web_search_call", "id": "ws_1", "status": "completed"}
@@ -249,6 +262,59 @@ class TestHistories:
         refusal = {"role": "assistant", "content": [{"type": "refusal", "refusal": "I will not."}]}
         prompt = prompt_of(RESPONSES, input=[*HELLO, search, refusal, *HELLO])
         assert "<tool_call>web_search" in prompt and "tides" in prompt and "I will not." in prompt
+
+    def test_items_of_codexs_sub_agents_and_events(self, prompt_of):
+        parts = [
+            {"type": "input_text", "text": "Payload: "},
+            {"type": "encrypted_content", "encrypted_content": "Count the files."},
+        ]
+        task = {"type": "agent_message", "author": "/root", "recipient": "/root/a"}
+        event = {
+            "type": "function_call_output",
+            "name": "wake",
+            "namespace": "app",
+            "output": "Noon",
+        }
+        listing = {"type": "mcp_list_tools", "id": "1", "server_label": "docs", "tools": []}
+        prompt = prompt_of(RESPONSES, input=[listing, task | {"content": parts}, event])
+        assert "user\nFrom /root to /root/a:\nPayload: Count the files." in prompt
+        assert "<tool_call>app__wake {}" in prompt and "tool\nNoon" in prompt
+
+    def test_an_update_in_the_history_sets_the_effort(self, reciting):
+        update = {"type": "configuration_update", "reasoning": {"effort": "low"}}
+        template = "{{ raise_exception(reasoning_effort) if telling else '' }}" + TEMPLATE
+        body = {"input": [update, *HELLO], "reasoning": {"effort": "high"}}
+        with reciting("Fine.", template=template) as server:
+            error = server.call(RESPONSES, body | {"chat_template_kwargs": {"telling": True}}, 400)
+        assert '"low"' in error["error"]["message"]
+
+    def test_an_unfinished_answer_is_continued(self, server):
+        def tokens(route, **body):
+            return server.call(route, body)["input_tokens"]
+
+        start = {"role": "assistant", "content": "Once upon"}
+        prefilled = tokens(f"{MESSAGES}/count_tokens", messages=[*HELLO, start])
+        for status, continues in (("incomplete", True), ("completed", False)):
+            items = [*HELLO, start | {"status": status}]
+            assert (tokens(f"{RESPONSES}/input_tokens", input=items) == prefilled) == continues
+
+    def test_documents_and_search_results_that_are_text(self, server, prompt_of):
+        source = {"type": "text", "media_type": "text/plain", "data": "Tides turn."}
+        found = {"type": "search_result", "title": "Ebb", "source": "almanac"}
+        blocks = [
+            {"type": "document", "title": "Sea", "source": source},
+            found | {"content": [{"type": "text", "text": "At noon."}]},
+        ]
+        prompt = prompt_of(MESSAGES, messages=[user(blocks)])
+        assert "Sea\nTides turn.\n" in prompt and "Ebb\nalmanac\nAt noon.\n" in prompt
+        scanned = {"type": "document", "source": {"type": "base64", "data": "AA=="}}
+        error = server.call(MESSAGES, {"messages": [user([scanned])], "max_tokens": 1}, 400)
+        assert error["error"]["message"].startswith("messages[0].content[0].source.type")
+
+    def test_a_legacy_function_may_return_null(self, prompt_of):
+        call = {"role": "assistant", "function_call": {"name": "save", "arguments": "{}"}}
+        result = {"role": "function", "name": "save", "content": None}
+        assert "tool\n<|im_end|>" in prompt_of(CHAT, messages=[*HELLO, call, result])
 
     def test_blocks_of_anthropics_service(self, prompt_of):
         use = {"type": "server_tool_use", "id": "1", "name": "web_search", "input": {"q": "tides"}}

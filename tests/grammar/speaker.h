@@ -9,6 +9,7 @@
 #include "parsers/output_parser.h"
 #include "parsers/parsed_output.h"
 #include "request/answer_format.h"
+#include "request/openai_chat.h"
 #include "support/files.h"
 #include "text/detokenizer.h"
 #include "text/fixtures.h"
@@ -40,7 +41,8 @@ class Speaker {
         compiler_(tokenizer, eos + 1, {.patience_seconds = 3600}) {}
 
   ConstraintRequest read(const Json& body) const {
-    ConstraintRequest request{read_answer_format(Field(body)), read_tool_use(body)};
+    ConstraintRequest request{read_answer_format(Field(body)),
+                              read_openai_tools(Field(body)).use()};
     if (body.contains("budget")) request.thinking_budget = body["budget"].get<int>();
     request.stop_tokens = {eos};
     return request;

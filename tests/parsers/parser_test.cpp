@@ -8,6 +8,7 @@
 #include "parsers/bare_value.h"
 #include "parsers/blanks.h"
 #include "parsers/byte_tokenizer.h"
+#include "parsers/listed_tools.h"
 #include "parsers/output_parser.h"
 #include "parsers/parsed_output.h"
 #include "support/errors.h"
@@ -42,7 +43,7 @@ struct Model {
                                      : std::vector<std::string>()),
         format{reasoning_format_named(parser_name("reasoning_parser")),
                tool_format_named(parser_name("tool_parser"))},
-        tools(read_tool_use({{"tools", conformance()["tools"]}})),
+        tools(testing::listed_tools(conformance()["tools"])),
         prompt(setup["prompt_tail"]) {}
 
   std::string parser_name(const char* key) const {
@@ -271,6 +272,12 @@ TEST(Parsers, TypeBareValuesByTheirSchema) {
   EXPECT_EQ(typed(R"({"anyOf": [{"type": "integer"}, {"type": "null"}]})", "None"), "null");
   EXPECT_EQ(typed(R"({"type": ["string", "null"]})", "None"), R"("None")");
   EXPECT_EQ(typed(R"({"type": "string", "nullable": true})", "null"), "null");
+  for (const std::string text : {"02134", "+4791234567", ".5"}) {
+    EXPECT_EQ(typed(R"({"type": ["string", "integer", "number"]})", text), '"' + text + '"');
+  }
+  EXPECT_EQ(typed(R"({"type": ["string", "integer"]})", "2134"), "2134");
+  EXPECT_EQ(typed(R"({"type": ["string", "number"]})", "3.0"), "3.0");
+  EXPECT_EQ(typed(R"({"type": ["string", "boolean"]})", "1"), R"("1")");
   const std::string deep = std::string(200, '[') + std::string(200, ']');
   EXPECT_EQ(typed(R"({"type": "array"})", deep), '"' + deep + '"');
 }
@@ -294,6 +301,25 @@ TEST(Parsers, FindAnArgumentsTypeAnywhereInTheSchema) {
        R"({"patternProperties": {"^x": {"type": "integer"}, "(": {"type": "integer"}}})",
        R"({"anyOf": 3, "patternProperties": [], "properties": 1})"}) {
     EXPECT_EQ(seven(schema), R"("7")") << schema;
+  }
+}
+
+TEST(Parsers, TypeAnArgumentByTheBranchThatEarlierOnesChose) {
+  Model model(kQwenXml);
+  model.format.reasoning = ReasoningFormat::kNone;
+  model.tools.tools = {{"set", std::make_shared<Json>(parse_json(R"({
+      "oneOf": [{"$ref": "#/$defs/size"}, {"$ref": "#/$defs/label"}],
+      "$defs": {"size": {"properties": {"kind": {"const": "size"}, "to": {"type": "integer"}}},
+                "label": {"properties": {"kind": {"enum": ["label"]}, "to": {"type": "string"}}}}})",
+                                                                 "schema"))}};
+  for (const auto& [kind, value] :
+       {std::pair("size", "17"), {"label", R"("17")"}, {"other", "17"}}) {
+    const std::string output = fmt::format(
+        "<tool_call>\n<function=set>\n<parameter=kind>\n{}\n</parameter>\n"
+        "<parameter=to>\n17\n</parameter>\n</function>\n</tool_call>",
+        kind);
+    EXPECT_EQ(model.parse(output).calls.at(0).arguments,
+              fmt::format(R"({{"kind": "{}", "to": {}}})", kind, value));
   }
 }
 
@@ -373,17 +399,6 @@ TEST(Formats, FollowTheFamilyAndThenTheTemplate) {
   EXPECT_EQ(published("qwen3", "qwen3"), "qwen3 hermes");
   EXPECT_EQ(published("qwen3_5", "qwen3_5_nothink"), "qwen3 qwen3_coder");
   EXPECT_EQ(published("step3p7", "step3p7"), "step3p5 qwen3_coder");
-}
-
-TEST(Tools, NameTheFieldAtFault) {
-  const auto fault = [](const char* request) {
-    return error_of([&] { read_tool_use(parse_json(request, "request")); });
-  };
-  EXPECT_THAT(fault(R"({"tools": 1})"), HasSubstr("tools: expected a list"));
-  EXPECT_THAT(fault(R"({"tools": [{"function": {}}]})"), HasSubstr("tools[0].function.name"));
-  EXPECT_THAT(fault(R"({"tool_choice": "required"})"), HasSubstr("tool_choice: "));
-  EXPECT_THAT(fault(R"({"tool_choice": {"function": {"name": "f"}}})"), HasSubstr("'f' is not in"));
-  EXPECT_EQ(fault(R"({"tools": null, "tool_choice": "auto"})"), "no error");
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include "base/text_file.h"
 #include "fuzz/targets.h"
 #include "parsers/byte_tokenizer.h"
+#include "parsers/listed_tools.h"
 #include "parsers/literal.h"
 #include "parsers/output_parser.h"
 #include "parsers/parsed_output.h"
@@ -15,7 +16,7 @@ namespace {
 // The tools of the conformance cases, and tokenizers with none of their markers and with all.
 struct Setting {
   explicit Setting(const Json& file)
-      : tools(read_tool_use({{"tools", file["tools"]}})), plain({}), marked(markers_of(file)) {}
+      : tools(testing::listed_tools(file["tools"])), plain({}), marked(markers_of(file)) {}
 
   static std::vector<std::string> markers_of(const Json& file) {
     std::vector<std::string> markers;
