@@ -48,6 +48,9 @@ set(xgrammar_root ${OUTRIDER_DOWNLOADS}/xgrammar-${xgrammar_version})
 
 file(GLOB_RECURSE xgrammar_sources ${xgrammar_root}/cpp/*.cc)
 list(FILTER xgrammar_sources EXCLUDE REGEX "/cpp/tvm_ffi/")
+# Only its parsers are used.
+list(FILTER xgrammar_sources EXCLUDE REGEX
+  "/(compiled_grammar|earley_parser|grammar_compiler|grammar_matcher|testing)\\.cc$")
 add_library(xgrammar STATIC ${xgrammar_sources})
 set_target_properties(xgrammar PROPERTIES CXX_STANDARD 17 EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(xgrammar SYSTEM PUBLIC
@@ -56,9 +59,3 @@ target_include_directories(xgrammar SYSTEM PUBLIC
 target_include_directories(xgrammar SYSTEM INTERFACE ${xgrammar_root}/cpp)
 target_compile_definitions(xgrammar PUBLIC XGRAMMAR_ENABLE_CPPTRACE=0 XGRAMMAR_LOG_CUSTOMIZE=1)
 target_compile_options(xgrammar PRIVATE -w)
-
-# These run per token, or per token of the vocabulary.
-set_source_files_properties(
-  ${xgrammar_root}/cpp/earley_parser.cc ${xgrammar_root}/cpp/grammar_compiler.cc
-  ${xgrammar_root}/cpp/grammar_matcher.cc
-  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

@@ -35,6 +35,7 @@ class BareArguments {
   BareArguments(const Json& schema, const JsonOptions& options, const BareSyntax& syntax,
                 Builder& builder)
       : schema_(schema),
+        schema_bytes_(dump_json(schema).size()),
         order_(options.order),
         syntax_(syntax),
         builder_(builder),
@@ -76,7 +77,7 @@ class BareArguments {
   }
 
   const Rule* value(const std::string& key, Shape shape) {
-    builder_.budget.spend(256);
+    builder_.budget.spend(256 + schema_bytes_ / 32);  // the parser may search all of the schema
     const ValueTypes types = ValueTypes::of_argument(&schema_, key);
     const auto survives = [&](std::string_view json) {
       return types.typed(syntax_.format, json) == json;
@@ -128,6 +129,7 @@ class BareArguments {
   }
 
   const Json& schema_;
+  std::size_t schema_bytes_;
   Order order_;
   const BareSyntax& syntax_;
   Builder& builder_;

@@ -79,8 +79,11 @@ class Importer {
 
  private:
   void find_productive_rules() {
-    for (bool has_grown = true; std::exchange(has_grown, false);) {
-      for (int id = source_.NumRules() - 1; id >= 0; --id) {
+    // In turns from each end, since grammars are written top-down or bottom-up.
+    for (bool has_grown = true, is_upward = true; std::exchange(has_grown, false);
+         is_upward = !is_upward) {
+      for (int i = 0; i < source_.NumRules(); ++i) {
+        const int id = is_upward ? source_.NumRules() - 1 - i : i;
         if (named_[id] || !is_productive(source_.GetRule(id).body_expr_id)) continue;
         named_[id] = rules_.make<ForwardRule>();
         has_grown = true;
@@ -108,11 +111,7 @@ class Importer {
 
   const Rule* convert(const Expression& part) {
     builder_.budget.spend(48 + part.size());
-    const auto each = [&] {
-      std::vector<const Rule*> all;
-      for (const int inner : part) all.push_back(convert(inner));
-      return all;
-    };
+
     switch (part.type) {
       case kEmptyStr:
         return rules_.literal("");
@@ -124,9 +123,9 @@ class Importer {
       case kRuleRef:
         return named_[part[0]];
       case kSequence:
-        return rules_.sequence(each());
+        return sequence(part);
       case kChoices:
-        return rules_.one_of(each());
+        return choice(part);
       case kRepeat:
         return rules_.repeat(named_[part[0]], part[1], part[2] < 0 ? kUnbounded : part[2]);
       case kRegex:
@@ -143,6 +142,30 @@ class Importer {
         return dispatch(source_.GetTokenTagDispatch(part));
     }
     return nullptr;
+  }
+
+  const Rule* sequence(const Expression& part) {
+    std::vector<const Rule*> all;
+    for (const int inner : part) all.push_back(convert(inner));
+    return rules_.sequence(std::move(all));
+  }
+
+  // Fixed texts become one rule, so that a long list of them costs no more than a short one.
+  const Rule* choice(const Expression& part) {
+    std::vector<Rules::Case> texts;
+    std::vector<const Rule*> others;
+    for (const int inner : part) {
+      Expression only = source_.GetGrammarExpr(inner);
+      if (only.type == kSequence && only.size() == 1) only = source_.GetGrammarExpr(only[0]);
+      std::string text = only.type == kByteString ? source_.GetByteString(only) : "";
+      if (text.empty() || text.find(kPlaceholderMark) != text.npos) {
+        others.push_back(convert(inner));
+      } else {
+        texts.push_back({std::move(text)});
+      }
+    }
+    others.push_back(rules_.cases(std::move(texts)));
+    return rules_.one_of(std::move(others));
   }
 
   const Rule* literal(std::string_view text) {

@@ -13,9 +13,14 @@ ATOMS = ["a", "b", "[ab]", "[^a]", "[0-9]", '"', r"\\", r"\n", "é", "[a-z😀]"
 DIALECT_ATOMS = [".", r"\w", r"\W", r"\d", r"\D", r"\s", r"\S", r"[^\w]", r"[\s\S]", " "]
 
 
-def draw_pattern(random, atoms=ATOMS, assertions=("^", "$"), depth=2):
+QUANTIFIERS = ["", "", "", "", "?", "*", "+", "{2}", "{1,3}", "{2,}", "*?"]
+
+
+def draw_pattern(random, atoms=ATOMS, assertions=("^", "$"), repeats_groups=False, depth=2):
+    """Where a group repeats, Python can take for ever to judge a long text."""
+
     def inner():
-        return draw_pattern(random, atoms, assertions, depth - 1)
+        return draw_pattern(random, atoms, assertions, repeats_groups, depth - 1)
 
     def part():
         roll = random.random()
@@ -23,8 +28,10 @@ def draw_pattern(random, atoms=ATOMS, assertions=("^", "$"), depth=2):
             return random.choice(assertions)
         if depth and roll < 0.18:
             return f"(?{random.choice('=!')}{inner()})"
-        atom = f"(?:{inner()}|{inner()})" if depth and roll < 0.35 else random.choice(atoms)
-        return atom + random.choice(["", "", "", "", "?", "*", "+", "{2}", "{1,3}", "{2,}", "*?"])
+        if depth and roll < 0.35:
+            quantifier = random.choice(QUANTIFIERS if repeats_groups else ["", "?"])
+            return f"(?:{inner()}|{inner()}){quantifier}"
+        return random.choice(atoms) + random.choice(QUANTIFIERS)
 
     body = "".join(part() for _ in range(random.randint(1, 3)))
     return random.choice(["", "^"]) + body + random.choice(["", "$"]) if depth == 2 else body

@@ -137,7 +137,9 @@ def test_drawn_patterns_agree_with_python(ask):
     matches = 0
     too_complex = []
     for seed in range(SCHEMAS // 3):
-        pattern = draw_pattern(Random(seed), ATOMS + DIALECT_ATOMS, ("^", "$", r"\b", r"\B"))
+        pattern = draw_pattern(
+            Random(seed), ATOMS + DIALECT_ATOMS, ("^", "$", r"\b", r"\B"), repeats_groups=True
+        )
         judge = re.compile(pattern.replace("$", r"\Z")).fullmatch
         reply = ask(regex=pattern, texts=texts)
         if "too complex" in reply.get("refusal", ""):

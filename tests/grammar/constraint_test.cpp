@@ -365,6 +365,35 @@ TEST(BadRequests, AreRefusedByField) {
   EXPECT_THAT(tool_fault(), StartsWith("tools[0].function.parameters: contains"));
 }
 
+TEST(Tools, ThatAreNotStrictCannotUseUpTheBudgetOfOthers) {
+  const Speaker speaker(kStep);
+  Json body = with_tools("required");
+  body["tools"][0]["function"]["parameters"] =
+      json(R"({"properties": {"a": {"pattern": "^(aa)*$", "minLength": 1000000000}}})");
+  body["tools"][1]["function"]["strict"] = true;
+  EXPECT_TRUE(speaker.accepts(body, {"<tool_call>\n<function=now>\n</function>\n</tool_call>"}));
+}
+
+TEST(Masks, RememberEarlierItemsOfALongOutput) {
+  const Speaker speaker(kPlain);
+  const Json body = with_schema(json(R"({"items": {"type": "string"}, "uniqueItems": true})"));
+  std::string items = "[";
+  for (int i = 0; i < 200; ++i) items += '"' + std::to_string(i) + "\", ";
+  EXPECT_FALSE(speaker.accepts(body, {items, "\"7\"]"}));
+  EXPECT_TRUE(speaker.accepts(body, {items, "\"777\"]"}));
+}
+
+TEST(Compiler, StopsForACancelledRequestAndHoldsItAgainstNoOther) {
+  const Speaker speaker(kPlain);
+  ConstraintRequest request = speaker.read(with_schema());
+  std::stop_source client;
+  client.request_stop();
+  request.cancelled = client.get_token();
+  EXPECT_THAT(error_of([&] { speaker.compile(request); }), HasSubstr("cancelled"));
+  request.cancelled = {};
+  EXPECT_TRUE(speaker.compile(request));
+}
+
 TEST(Compiler, ServesManyThreads) {
   const Speaker speaker(kPlain);
   std::vector<std::jthread> threads;

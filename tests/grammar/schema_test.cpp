@@ -91,8 +91,41 @@ TEST_F(Shapes, PatternsTakeTheSyntaxThatGeneratorsWrite) {
   regex(R"((?i)a(?-i:b)[^c](?<n>\u{1F600}|\ud83d\ude01|\x41)x{,2}{)",
         {"Abd😀{", "abd😁xX{", "abda{"}, {"aBd😀{", "abC😀{"});
   regex(R"((\w+\s?){1,3})", {"a b c "}, {"a b c d", "é"});
+  regex(R"((?!a\b)..)", {"ab"}, {"a-", "aé"});
   regex(R"(\W[\s\S])", {"-\uFEFF"}, {"éa"});
   schema(R"({"type": "string", "pattern": "a.{40}"})", {}, {R"("a")"});
+}
+
+TEST_F(Shapes, PatternsSearch) {
+  schema(R"({"type": "string", "pattern": "^https://"})", {R"("https://a.org/b")"},
+         {R"(" https://")"});
+  schema(R"({"type": "string", "pattern": "[^]]b[^]c"})", {R"("xab]cx")"}, {R"("]b]c")"});
+  schema(R"({"type": "string", "format": "time", "pattern": "^12"})", {R"("12:00:00Z")"},
+         {R"("12")"});
+  schema(R"({"type": "string", "format": "time", "pattern": "^12:00$"})", {R"("12:00")"}, {});
+}
+
+TEST_F(Shapes, KeywordsBesideOthersHold) {
+  schema(R"({"type": "string", "anyOf": [{"format": "date"}, {"maxLength": 0}]})",
+         {R"("")", R"("2024-01-31")"}, {"true", R"("a")"});
+  schema(R"({"anyOf": [{"type": "integer"}, {"type": "null"}], "maximum": 5})", {"5", "null"},
+         {"6"});
+  schema(R"({"type": "integer", "enum": [1, 50, "a"], "maximum": 5})", {"1"}, {"50", R"("a")"});
+  schema(R"({"type": "string", "format": "uri", "minLength": 1, "maxLength": 12})",
+         {R"("https://a.bc")"}, {R"("https://a.bcd")", R"("a b")"});
+  schema(
+      R"({"type": "object", "patternProperties": {"^a+$": {"type": "boolean"}}, "required": ["aa"]})",
+      {R"({"aa": true})"}, {"{}", R"({"aa": 1})"});
+}
+
+TEST_F(Shapes, ConditionsOnOneTagDoNotMultiply) {
+  Json source{{"properties", {{"tag", true}, {"value", true}}}, {"required", {"tag", "value"}}};
+  for (int tag = 0; tag < 40; ++tag) {
+    source["allOf"].push_back({{"if", {{"properties", {{"tag", {{"const", tag}}}}}}},
+                               {"then", {{"properties", {{"value", {{"const", -tag}}}}}}}});
+  }
+  schema(dump_json(source), {R"({"tag": 7, "value": -7})", R"({"tag": 40, "value": 1})"},
+         {R"({"tag": 7, "value": 1})"});
 }
 
 TEST_F(Shapes, OldDraftsAndOpenApiAreRead) {

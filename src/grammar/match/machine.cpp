@@ -15,8 +15,6 @@ constexpr std::size_t kBytesPerSet = 80;
 constexpr std::size_t kBytesPerText = 24;
 constexpr std::size_t kBytesPerMadeByte = 128;
 
-std::uint64_t address_of(const Rule* rule) { return reinterpret_cast<std::uintptr_t>(rule); }
-
 void sort_threads(std::vector<ThreadId>& threads) {
   std::ranges::sort(threads);
   threads.erase(std::ranges::unique(threads).begin(), threads.end());
@@ -25,7 +23,8 @@ void sort_threads(std::vector<ThreadId>& threads) {
 }  // namespace
 
 std::uint64_t hash_of(const Frame& frame) {
-  const std::uint64_t hash = mixed(address_of(frame.rule), paired(frame.at[0], frame.at[1]));
+  const std::uint64_t hash =
+      mixed(reinterpret_cast<std::uintptr_t>(frame.rule), paired(frame.at[0], frame.at[1]));
   return mixed(mixed(hash, paired(frame.at[2], frame.at[3])), frame.written);
 }
 
@@ -40,7 +39,8 @@ Machine::Machine(std::stop_token cancelled) : cancelled_(std::move(cancelled)) {
 
 std::size_t Machine::bytes() const {
   return threads_.size() * kBytesPerThread + sets_.size() * kBytesPerSet +
-         texts_.size() * kBytesPerText + steps_.bytes() + differences_.bytes() + other_bytes_;
+         texts_.size() * kBytesPerText + steps_.bytes() + closures_.bytes() + differences_.bytes() +
+         other_bytes_;
 }
 
 void Machine::check_limits() const {
@@ -66,13 +66,10 @@ State Machine::unite(State a, State b) {
 }
 
 State Machine::start(const Rule* rule) {
-  if (const auto known = starts_.find(address_of(rule))) return *known;
   if (++depth_ > kMaxDistinctDepth) fail("the grammar nests too deep");
-  Closure closure(*this);
-  closure.found_.add({{rule}, kAtEnd});
-  const State state = closure.close();
+  const State state = closed(state_of({threads_.add({{rule}, kAtEnd})}));
   --depth_;
-  return starts_.keep(address_of(rule), state);
+  return state;
 }
 
 State Machine::start_of_made(TextId written, std::uint32_t kind,
@@ -100,12 +97,21 @@ State Machine::work_out_next(State state, std::uint8_t byte) {
 
 State Machine::next_by(State state, FunctionRef<bool(Frame&)> move) {
   check_limits();
-  Closure closure(*this);
+  std::vector<ThreadId> moved;
   for (const ThreadId id : threads(state)) {
     Thread thread = threads_[id];
-    if (move(thread.frame)) closure.found_.add(thread);
+    if (move(thread.frame)) moved.push_back(threads_.add(thread));
   }
-  return closure.close();
+  return closed(state_of(std::move(moved)));
+}
+
+// Many bytes move the same threads in the same way, and so share this work.
+State Machine::closed(State moved) {
+  if (moved == kDead) return kDead;
+  if (const auto known = closures_.find(moved)) return *known;
+  Closure closure(*this);
+  for (const ThreadId id : sets_[moved]) closure.found_.add(threads_[id]);
+  return closures_.keep(moved, closure.close());
 }
 
 bool Machine::can_differ(State state, State excluded) {

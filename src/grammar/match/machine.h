@@ -57,8 +57,8 @@ class Machine {
 
   // Whether some text ends `state` and does not end `excluded`, which only finitely many do.
   bool can_differ(State state, State excluded);
-  // The start of the rule that `make` gives for `text`. It is made once for each `kind`.
-  State start_of_made(TextId text, std::uint32_t kind,
+  // The start of the rule that `make` gives for `written`. It is made once for each `kind`.
+  State start_of_made(TextId written, std::uint32_t kind,
                       FunctionRef<const Rule*(const std::string&, Rules&)> make);
 
   TextId append(TextId text, std::uint8_t byte) { return texts_.add(paired(text, byte + 1)); }
@@ -73,6 +73,7 @@ class Machine {
   static constexpr State kAtEnd = 1;  // holds only kAccept
 
   State work_out_next(State state, std::uint8_t byte);
+  State closed(State moved);
   void check_limits() const;
 
   std::stop_token cancelled_;
@@ -80,7 +81,7 @@ class Machine {
   Interner<std::vector<ThreadId>> sets_;  // sorted
   Interner<std::uint64_t> texts_;         // a text and one more byte
   Memo steps_;
-  Memo starts_;
+  Memo closures_;
   Memo made_starts_;
   Memo differences_;
   Rules made_;

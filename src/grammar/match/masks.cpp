@@ -18,6 +18,34 @@ void forbid(Mask mask, std::span<const Token> tokens) {
   for (const Token token : tokens) mask[token / 32] &= ~(1U << token % 32);
 }
 
+// Numbers the cursors of one walk from 0, and keeps their steps. There are usually few.
+class Cursors {
+ public:
+  static constexpr std::uint32_t kNone = UINT32_MAX;
+
+  Cursors(const TextRule& rule, TextRule::Cursor first) : rule_(rule) { number_of(first); }
+
+  std::uint32_t next(std::uint32_t from, std::uint8_t byte) {
+    if (const auto known = steps_.find(paired(from, byte))) return *known;
+    TextRule::Cursor cursor = cursors_[from].at;
+    return steps_.keep(paired(from, byte), rule_.advance(cursor, byte) ? number_of(cursor) : kNone);
+  }
+
+  bool can_end(std::uint32_t cursor) const { return can_end_[cursor]; }
+
+ private:
+  std::uint32_t number_of(const TextRule::Cursor& cursor) {
+    const std::uint32_t number = cursors_.add({&rule_, cursor});
+    if (number == can_end_.size()) can_end_.push_back(rule_.can_end(cursor));
+    return number;
+  }
+
+  const TextRule& rule_;
+  Interner<Frame> cursors_;
+  std::vector<std::uint8_t> can_end_;
+  Memo steps_;
+};
+
 }  // namespace
 
 // Inside a text nearly every token fits, and which ones is known from earlier masks. So the machine
@@ -127,19 +155,20 @@ std::shared_ptr<const Masks::TextMask> Masks::text_mask(const TextRule& rule,
   if (const auto known = text_masks_.find(key)) return *known;
 
   struct Place {
-    TextRule::Cursor cursor;
+    std::uint32_t cursor;
     bool could_end;  // after some byte on the way here
   };
   const auto mask = std::make_shared<TextMask>(TextMask{std::vector<std::uint32_t>(words)});
-  std::vector<Place> path(trie_.longest() + 1, {cursor, false});
+  Cursors cursors(rule, cursor);
+  std::vector<Place> path(trie_.longest() + 1);
   for (std::uint32_t node = 0; node < trie_.size();) {
     const TokenTrie::Node& here = trie_[node];
-    Place& place = path[here.depth + 1] = path[here.depth];
-    if (rule.advance(place.cursor, here.byte)) {
-      place.could_end |= rule.can_end(place.cursor);
+    const Place before = path[here.depth];
+    if (const std::uint32_t next = cursors.next(before.cursor, here.byte); next != Cursors::kNone) {
+      path[here.depth + 1] = {next, before.could_end || cursors.can_end(next)};
       allow(mask->inside, trie_.tokens_at(node++));
     } else {
-      if (place.could_end) mask->exits.push_back(node);
+      if (before.could_end) mask->exits.push_back(node);
       node = here.end;
     }
   }

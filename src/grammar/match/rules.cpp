@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "base/error.h"
 #include "grammar/limits.h"
 #include "grammar/match/list_rule.h"
 #include "grammar/match/machine.h"
@@ -91,6 +92,11 @@ class ShortestRule : public Rule {
 };
 
 }  // namespace
+
+void ForwardRule::define(const Rule* rule) {
+  OUTRIDER_ASSERT(rule);
+  rule_ = rule;
+}
 
 void ForwardRule::expand(const Frame& /*frame*/, Closure& closure) const { closure.go({rule_}); }
 

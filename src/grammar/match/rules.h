@@ -14,7 +14,7 @@ namespace outrider::grammar {
 // Stands for a rule that is made later, which is how rules refer to themselves.
 class ForwardRule : public Rule {
  public:
-  void define(const Rule* rule) { rule_ = rule; }
+  void define(const Rule* rule);  // not null
   void expand(const Frame& frame, Closure& closure) const override;
 
  private:

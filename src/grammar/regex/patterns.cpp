@@ -139,8 +139,8 @@ class Patterns::Reader {
     if (take("(")) return group();
     if (take("^") || take("\\A")) return Terms::kStart;
     if (take("$") || take("\\Z") || take("\\z")) return terms_.ahead(Terms::kEmpty);
-    if (take("\\b")) return terms_.word_boundary(true);
-    if (take("\\B")) return terms_.word_boundary(false);
+    if (take("\\b")) return terms_.word_boundary(true, mode_.is_negated);
+    if (take("\\B")) return terms_.word_boundary(false, mode_.is_negated);
     if (take(".")) {
       const CharSet line_ends({{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}});
       if (mode_.dot_is_anything) return terms_.one_of(CharSet::everything());
@@ -196,9 +196,19 @@ class Patterns::Reader {
     }
   }
 
+  // `[^]]` is Python's; in ECMAScript, `[^]` is a whole class.
+  bool starts_with_literal_bracket() const {
+    if (!rest_.starts_with(']')) return false;
+    for (std::size_t at = 1; at < rest_.size(); at += rest_[at] == '\\' ? 2 : 1) {
+      if (rest_[at] == '[' || rest_[at] == ']') return rest_[at] == ']';
+    }
+    return false;
+  }
+
   Class bracket() {
     const bool is_negated = take("^");
     Class all;
+    if (starts_with_literal_bracket()) all = member();
     while (!take("]")) {
       if (rest_.starts_with("[:") && rest_.find(":]") == rest_.find(']') - 1) {
         fail("a POSIX class such as [:alpha:] is not supported; list its characters");

@@ -84,12 +84,12 @@ Term Terms::repeat(Term term, std::uint32_t min, std::uint32_t max) {
 
 Term Terms::ahead(Term rest) { return make(kAhead, {rest}); }
 
-Term Terms::word_boundary(bool is_wanted) {
+Term Terms::word_boundary(bool is_wanted, bool in_doubt) {
   if (!std::exchange(has_boundaries_, true)) {
     one_of(CharSet::unicode_class('w'));
     one_of(CharSet::of(0, 0x7F));
   }
-  return make(kBoundary, {is_wanted});
+  return make(kBoundary, {is_wanted, in_doubt});
 }
 
 Term Terms::negated(Term term) {
@@ -294,7 +294,7 @@ bool Terms::matches_at_end(Term term, Neighbour before) {
 }
 
 bool Terms::is_boundary(Term term, Neighbour before, Neighbour after) const {
-  if (before == kDisputed || after == kDisputed) return false;
+  if (before == kDisputed || after == kDisputed) return operands(term)[1] != 0;
   return ((before == kWord) != (after == kWord)) == (operands(term)[0] != 0);
 }
 

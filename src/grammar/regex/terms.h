@@ -30,8 +30,8 @@ class Terms {
   Term repeat(Term term, std::uint32_t min, std::uint32_t max);
   // Matches no text, and only where all the rest of the text matches `rest`.
   Term ahead(Term rest);
-  // `\b`, or `\B`. Neither holds beside a character that only some dialects take for a letter.
-  Term word_boundary(bool is_wanted);
+  // `\b`, or `\B`. Beside a character that only some dialects take for a letter, it is `in_doubt`.
+  Term word_boundary(bool is_wanted, bool in_doubt);
   // Of a whole text, or of the operand of ahead().
   Term negated(Term term);
 
@@ -50,7 +50,7 @@ class Terms {
     kNot,       // a term
     kRepeat,    // a term, min and max
     kAhead,     // a term
-    kBoundary,  // whether one is wanted
+    kBoundary,  // the arguments of word_boundary()
   };
   enum Neighbour : std::uint8_t { kEdge, kWord, kOther, kDisputed };
 

@@ -57,10 +57,11 @@ bool NumberSet::is_empty() const {
   return !contains({}) && !first_from({}) && !mirrored().first_from({});
 }
 
-std::uint32_t NumberSet::count(std::uint32_t enough) const {
+std::uint32_t NumberSet::count(std::uint32_t enough, Budget& budget) const {
   std::uint32_t found = contains({});
   for (const NumberSet& side : {*this, mirrored()}) {
     for (auto value = side.first_from({}); value && found < enough; ++found) {
+      budget.spend((16 + value->magnitude() - value->exponent()) * (1 + avoided_steps.size()));
       const Decimal next = step ? value->next_multiple(*step) : next_double(*value);
       value = next > *value ? side.first_from(next) : std::nullopt;
     }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "grammar/budget.h"
 #include "grammar/schema/decimal.h"
 
 namespace outrider::grammar {
@@ -30,7 +31,7 @@ struct NumberSet {
   bool contains(const Decimal& value) const;
   bool is_empty() const;
   // At most `enough`.
-  std::uint32_t count(std::uint32_t enough) const;
+  std::uint32_t count(std::uint32_t enough, Budget& budget) const;
 
   // The least member above zero that is at least `value`. Where there is no least, one that a
   // double tells from the bound.

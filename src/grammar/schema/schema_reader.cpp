@@ -198,9 +198,11 @@ class SchemaReader::Part {
     with("pattern",
          [&](const Json& value) { narrow(TextSet{reader_.patterns_.search(string_of(value))}); });
     with("format", [&](const Json& value) {
-      // zod calls a time without an offset a `time`, and says what it means by a pattern.
-      if (value == "time" && has_any({"pattern"})) return;
+      const Values before = values_;
       narrow(strings_of_format(string_of(value), reader_.patterns_));
+      // zod gives these names to times without an offset, and says what it means by a pattern.
+      const bool is_time = value == "time" || value == "date-time";
+      if (is_time && has_any({"pattern"}) && values_.texts.empty()) values_ = before;
     });
   }
 
@@ -420,7 +422,13 @@ Values SchemaReader::constant(const Json& value) {
 }
 
 const Json& SchemaReader::target_of(const std::string& reference) {
-  budget_.spend(256);
+  const Json*& known = targets_[reference];
+  if (!known) known = &find_target(reference);
+  return *known;
+}
+
+const Json& SchemaReader::find_target(const std::string& reference) {
+  budget_.spend(256 + targets_.size() / 8);  // keys are searched one by one
   if (const Json* target = resolve_reference(root_, reference)) return *target;
   if (named_.empty()) index_names(root_);
   if (const auto named = named_.find(reference); named != named_.end()) return *named->second;

@@ -31,6 +31,7 @@ class SchemaReader {
   Shape shape_of(const Json& schema, std::string path);
   Values constant(const Json& value);
   const Json& target_of(const std::string& reference);
+  const Json& find_target(const std::string& reference);
   void index_names(const Json& part);
 
   const Json& root_;
@@ -39,6 +40,7 @@ class SchemaReader {
   Patterns& patterns_;
   Budget& budget_;
   std::map<const Json*, Shape> known_;
+  std::map<std::string, const Json*> targets_;
   std::map<std::string, const Json*> named_;  // by $id, or by "#" and $anchor
 };
 

@@ -167,6 +167,7 @@ Values Shapes::intersect(const Values& a, const Values& b) {
     }
   }
   sort_words(result.words);
+  drop_empty(result);
   return result;
 }
 
@@ -256,7 +257,7 @@ std::optional<ObjectSet> Shapes::intersect(const ObjectSet& a, const ObjectSet& 
 }
 
 Values Shapes::subtract(Values a, const Values& b) {
-  spend_on(a);
+  budget_.spend(4 + a.words.size());
   a.null &= !b.null;
   for (const bool value : {false, true}) a.booleans[value] &= !b.booleans[value];
   std::erase_if(a.words, [&](const std::string& word) {
@@ -359,6 +360,12 @@ std::vector<ObjectSet> Shapes::escapes(const ObjectSet& a, const ObjectSet& b) {
   return ways;
 }
 
+void Shapes::drop_empty(Values& values) {
+  const auto is_void = [&](const auto& set) { return is_surely_empty(set, 0); };
+  if (values.arrays.size() > 1) std::erase_if(values.arrays, is_void);
+  if (values.objects.size() > 1) std::erase_if(values.objects, is_void);
+}
+
 bool Shapes::is_surely_within(Shape a, Shape b) {
   return a == b || is_surely_empty(both(a, negated(b)), kProbeDepth);
 }
@@ -387,9 +394,15 @@ bool Shapes::is_surely_empty(const ArraySet& array, int depth) {
 }
 
 bool Shapes::is_surely_empty(const ObjectSet& object, int depth) {
-  return std::ranges::any_of(object.properties, [&](const Property& property) {
-    return property.is_required && is_surely_empty(property.value, depth);
-  });
+  for (const bool is_tag : {true, false}) {
+    for (const Property& property : object.properties) {
+      if (!property.is_required || tags_.contains(property.name) != is_tag) continue;
+      if (!is_surely_empty(property.value, depth)) continue;
+      if (depth == 0) tags_.insert(property.name);
+      return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace outrider::grammar

@@ -4,6 +4,8 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "grammar/budget.h"
@@ -62,14 +64,16 @@ class Shapes {
   bool is_surely_empty(const ArraySet& array, int depth);
   bool is_surely_empty(const ObjectSet& object, int depth);
   bool is_surely_within(Shape a, Shape b);
+  void drop_empty(Values& values);  // or a list of conditions would double them with each
 
   void spend_on(const Values& values);
 
   Budget& budget_;
   std::deque<Node> nodes_;
   std::map<std::vector<Shape>, Shape> intersections_;
-  int depth_ = 0;   // shapes in hand
-  int probes_ = 0;  // calls of is_surely_empty in hand
+  std::set<std::string> tags_;  // names that have told branches apart, and are probed first
+  int depth_ = 0;               // shapes in hand
+  int probes_ = 0;              // calls of is_surely_empty in hand
 };
 
 }  // namespace outrider::grammar

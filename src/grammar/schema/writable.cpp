@@ -219,9 +219,7 @@ std::uint32_t Writable::count(Shape shape, int depth) {
   std::uint32_t numbers = 0;
   for (const NumberSet& set : values.numbers) {
     if (set.is_single()) singles.insert(set.low.value);
-    const std::uint32_t members = set.count(kMany);
-    budget_.spend(16 * (1 + members));
-    numbers = std::max({numbers, members, capped(singles.size())});
+    numbers = std::max({numbers, set.count(kMany, budget_), capped(singles.size())});
   }
   std::uint32_t strings = capped(values.words.size());
   for (const TextSet& texts : values.texts) strings = std::max(strings, texts.count(budget_));
