@@ -1,0 +1,2 @@
+add_executable(grammar_benchmark main.cpp)
+target_link_libraries(grammar_benchmark PRIVATE outrider_request outrider_warnings)
