@@ -178,22 +178,18 @@ void Mesh::broadcast(std::string& bytes) {
   gloo::broadcast(options);
 }
 
+// Only receives are waited for, since Gloo may never end the wait for a send to a peer that has
+// just died. The next beat to arrive shows that the send was done.
 bool Mesh::exchange_beat(int peer) {
   gloo::transport::UnboundBuffer& beat = *parts_->beat;
-  const auto send = [&] {
-    beat.send(peer, kBeatSlot);
-    return beat.waitSend();
-  };
-  const auto receive = [&] {
-    beat.recv(peer, kBeatSlot);
-    return beat.waitRecv();
-  };
-  return peer == 0 ? receive() && send() : send() && receive();
+  const bool calls = peer != 0;
+  if (calls) beat.send(peer, kBeatSlot);
+  beat.recv(peer, kBeatSlot);
+  if (!beat.waitRecv()) return false;
+  if (!calls) beat.send(peer, kBeatSlot);
+  return true;
 }
 
-void Mesh::interrupt_beats() {
-  parts_->beat->abortWaitSend();
-  parts_->beat->abortWaitRecv();
-}
+void Mesh::interrupt_beats() { parts_->beat->abortWaitRecv(); }
 
 }  // namespace outrider::ranks
