@@ -4,14 +4,13 @@
 
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
-#include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
+#include <boost/beast/http/status.hpp>
 #include <cctype>
 #include <optional>
 
 #include "base/function_ref.h"
 #include "server/access.h"
+#include "server/http_reader.h"
 #include "server/listening_socket.h"
 
 namespace outrider {
@@ -22,28 +21,12 @@ namespace beast = boost::beast;
 namespace http = beast::http;
 using boost::system::error_code;
 
-constexpr std::uint32_t kMaxHeadBytes = 32 << 10;
 constexpr std::size_t kFirstReadBytes = 2 << 10;  // what an idle connection holds
 constexpr std::size_t kReadBytes = 16 << 10;
 constexpr std::size_t kMaxUnsentBytes = 64 << 20;  // of a stream whose reader lags
 constexpr std::size_t kLaggingBytes = 1 << 20;     // a reply may hold these though memory is full
 constexpr double kLeastBytesPerSecond = 8 << 10;
 constexpr double kLingerSeconds = 5;
-
-HttpRequest head_of(const http::request_header<>& head) {
-  const std::string_view target = head.target();
-  const std::size_t mark = target.find('?');
-  HttpRequest request{
-      .method = head.method() == http::verb::head ? "GET" : std::string(head.method_string()),
-      .path = std::string(target.substr(0, mark)),
-      .query = std::string(mark == target.npos ? "" : target.substr(mark + 1))};
-  for (const auto& field : head) {
-    std::string name(field.name_string());
-    for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    request.headers.emplace_back(std::move(name), std::string(field.value()));
-  }
-  return request;
-}
 
 // A value may repeat a client's text, which must not be able to end its line.
 std::string header_line(const std::string& name, std::string value) {
@@ -71,7 +54,7 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
   void close_when_idle() override {
     last_request_ = true;
     const bool is_idle = phase_ == Phase::kOpening || phase_ == Phase::kLingering ||
-                         (phase_ == Phase::kReading && !parser_->got_some());
+                         (phase_ == Phase::kReading && !reader_.has_begun());
     if (is_idle) close();
   }
 
@@ -142,6 +125,7 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
   };
 
   bool is_serving() const { return phase_ == Phase::kServing || phase_ == Phase::kStreaming; }
+  bool is_amid_request() const { return phase_ == Phase::kReading && reader_.has_begun(); }
   bool owes_a_status() const { return phase_ == Phase::kReading || phase_ == Phase::kServing; }
   RequestLog::Visit visit() const { return {request_, peer_, since_head_.seconds()}; }
 
@@ -183,41 +167,29 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
   }
 
   void read_head() {
-    parser_.emplace();
-    parser_->header_limit(kMaxHeadBytes);
-    parser_->body_limit(limits_.max_body_bytes);
+    reader_.start_next_request();
     phase_ = Phase::kReading;
     request_ = {};
-    head_bytes_ = 0;
     set_deadline(limits_.idle_seconds);
     parse();
   }
 
-  // The head's bytes are counted here, since the parser's limit starts again with each piece.
   void parse() {
-    while (phase_ == Phase::kReading && input_.size() > 0) {
-      const bool had_head = parser_->is_header_done();
-      error_code error;
-      const std::size_t used = parser_->put(input_.data(), error);
-      input_.consume(used);
-      if (!had_head) {
-        head_bytes_ += used;
-        const std::size_t unparsed = error == http::error::need_more ? input_.size() : 0;
-        if (head_bytes_ + unparsed > kMaxHeadBytes) error = http::error::header_limit;
-      }
-      if (error == http::error::need_more && input_.size() < input_.max_size()) break;
-      if (error) return refuse_unread(error);
-      had_head ? on_body() : on_head();
+    using enum HttpReader::Step::Kind;
+    while (phase_ == Phase::kReading) {
+      HttpReader::Step step = reader_.advance();
+      if (step.kind == kNeedsBytes) break;
+      if (step.kind == kRefusal) return refuse_unread(step.status, std::move(step.reason));
+      step.kind == kHead ? on_head() : on_body();
     }
     receive();
   }
 
   // It goes on while a request is served, since only a read shows that the client has gone.
   void receive() {
-    const std::size_t room = input_.max_size() - input_.size();
+    const std::size_t room = reader_.room();
     if (is_receiving_ || room == 0 || (phase_ != Phase::kReading && !is_serving())) return;
-    const bool expects_more = phase_ == Phase::kReading && parser_->got_some();
-    const std::size_t wanted = std::min(expects_more ? kReadBytes : kFirstReadBytes, room);
+    const std::size_t wanted = std::min(is_amid_request() ? kReadBytes : kFirstReadBytes, room);
     if (incoming_.size() != wanted) incoming_ = std::vector<char>(wanted);
     channel_->read(incoming_, callback(&Connection::on_received));
     is_receiving_ = true;
@@ -226,17 +198,17 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
   void on_received(error_code error, std::size_t bytes) {
     is_receiving_ = false;
     if (phase_ == Phase::kLingering || (error && phase_ == Phase::kFinishing)) return;
-    if (error == asio::error::eof && phase_ == Phase::kReading && parser_->got_some()) {
-      return refuse_unread(http::error::partial_message);
+    if (error == asio::error::eof && is_amid_request()) {
+      return refuse_unread(400, "malformed HTTP request: it was cut short");
     }
     if (error) return close();
-    input_.commit(asio::buffer_copy(input_.prepare(bytes), asio::buffer(incoming_, bytes)));
-    if (phase_ == Phase::kReading && parser_->is_header_done()) extend_deadline(bytes);
+    reader_.add(std::span(incoming_).first(bytes));
+    if (phase_ == Phase::kReading && reader_.has_head()) extend_deadline(bytes);
     parse();
   }
 
   void take_head() {
-    request_ = head_of(parser_->get());
+    request_ = reader_.head();
     request_.path = path_within(context_.options.root_path, request_.path);
     since_head_ = {};
   }
@@ -250,7 +222,7 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
     if (beast::iequals(request_.header("expect"), "100-continue")) {
       write("HTTP/1.1 100 Continue\r\n\r\n");
     }
-    if (parser_->is_done()) return serve();
+    if (reader_.is_complete()) return serve();
     set_deadline(limits_.idle_seconds);
   }
 
@@ -258,38 +230,29 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
   std::optional<HttpResponse> screen() {
     auto response = context_.service.screen(request_);
     if (!response || response->status != 404 || context_.options.root_path.empty()) return response;
-    request_ = head_of(parser_->get());
+    request_ = reader_.head();
     auto unprefixed = context_.service.screen(request_);
     return unprefixed && unprefixed->status == 404 ? response : unprefixed;
   }
 
   void on_body() {
-    if (!claim_.resize(parser_->get().body().size())) {
+    if (!claim_.resize(reader_.body().size())) {
       return refuse(503, std::string(RequestMemory::kRefusal));
     }
-    if (parser_->is_done()) serve();
+    if (reader_.is_complete()) serve();
   }
 
-  void refuse_unread(error_code error) {
+  void refuse_unread(int status, std::string reason) {
     last_request_ = true;
     take_head();
-    if (error == http::error::body_limit) {
-      refuse(413, fmt::format("the body is larger than {} bytes", limits_.max_body_bytes));
-    } else if (error == http::error::header_limit || error == http::error::need_more) {
-      refuse(431, fmt::format("the headers are larger than {} bytes", kMaxHeadBytes));
-    } else if (error == asio::error::timed_out) {
-      refuse(408, fmt::format("the request came too slowly, and fell {} s behind (--idle-timeout)",
-                              limits_.idle_seconds));
-    } else {
-      refuse(400, "malformed HTTP request: " + error.message());
-    }
+    refuse(status, std::move(reason));
   }
 
   void serve() {
     phase_ = Phase::kServing;
     clear_deadline();
     HttpRequest request = request_;
-    request.body = std::move(parser_->get().body());
+    request.body = std::move(reader_.body());
     claim_.record(0);  // the service claims it from here on
     const bool started = context_.owner.start_thread(
         [&service = context_.service, request = std::move(request),
@@ -306,11 +269,12 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
   // Writing a response. Each passes through respond() or end_stream(), and so into the log.
 
   void refuse(int status, std::string message) {
-    std::string().swap(parser_->get().body());
+    std::string().swap(reader_.body());
     respond(context_.service.refusal(request_, status, std::move(message)));
   }
 
   void deliver(HttpResponse response) {
+    if (!owes_a_status()) return close();  // a stream has failed even to write its error event
     if (!has_room_for(response.body.size())) {
       return refuse(503, std::string(RequestMemory::kRefusal));
     }
@@ -321,7 +285,7 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
     std::string head =
         head_text(response, fmt::format("Content-Length: {}\r\n", response.body.size()));
     finish(response.status, response.status >= 400 ? reason_of(response) : "");
-    if (parser_->get().method() == http::verb::head) return write(std::move(head));
+    if (reader_.wants_head_only()) return write(std::move(head));
     if (response.body.size() < kReadBytes) return write(head + response.body);
     write(std::move(head));
     write(std::move(response.body));
@@ -334,28 +298,26 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
   }
 
   // Without chunks, as in HTTP/1.0, the end of the connection ends the stream.
-  bool has_chunks() const { return parser_->get().version() >= 11; }
-
   void begin_stream(const HttpResponse& start) {
     phase_ = Phase::kStreaming;
-    last_request_ |= !has_chunks();
-    write(head_text(start, has_chunks() ? "Transfer-Encoding: chunked\r\n" : ""));
+    last_request_ |= !reader_.takes_chunks();
+    write(head_text(start, reader_.takes_chunks() ? "Transfer-Encoding: chunked\r\n" : ""));
     write_chunk(start.body);
   }
 
   void write_chunk(const std::string& text) {
     if (text.empty()) return;
     if (unsent_.size() > kMaxUnsentBytes || !has_room_for(text.size())) return drop_slow_reader();
-    write(has_chunks() ? fmt::format("{:x}\r\n{}\r\n", text.size(), text) : text);
+    write(reader_.takes_chunks() ? fmt::format("{:x}\r\n{}\r\n", text.size(), text) : text);
   }
 
   void end_stream(int status, std::string_view reason) {
     finish(status, reason);
-    write(has_chunks() ? "0\r\n\r\n" : "");
+    write(reader_.takes_chunks() ? "0\r\n\r\n" : "");
   }
 
   std::string head_text(const HttpResponse& response, std::string_view framing) {
-    last_request_ = last_request_ || !parser_->is_done() || !parser_->keep_alive();
+    last_request_ |= !reader_.may_be_followed();
     std::string text =
         fmt::format("HTTP/1.1 {} {}\r\nConnection: {}\r\n{}", response.status,
                     std::string_view(http::obsolete_reason(http::int_to_status(response.status))),
@@ -407,15 +369,15 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
 
   // Closing on unread input resets the connection, and the client may lose the response.
   void on_concluded(error_code error, std::size_t /*bytes*/) {
-    if (error || (parser_->is_done() && input_.size() == 0)) return close();
+    if (error || (reader_.is_complete() && !reader_.has_unread_bytes())) return close();
     channel_->socket().shutdown(Socket::shutdown_send, error);
     discard_input(error, 0);
   }
 
   void discard_input(error_code error, std::size_t /*bytes*/) {
     if (error) return close();
-    input_.clear();
-    channel_->socket().async_read_some(input_.prepare(kReadBytes),
+    discarded_.resize(kReadBytes);
+    channel_->socket().async_read_some(asio::buffer(discarded_),
                                        callback(&Connection::discard_input));
   }
 
@@ -447,8 +409,10 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
   void on_timer(error_code error, std::size_t /*bytes*/) {
     if (error || deadline() > now()) return;
     if (!sending_.empty()) return drop_slow_reader();
-    if (phase_ != Phase::kReading || !parser_->got_some()) return close();
-    refuse_unread(asio::error::timed_out);
+    if (!is_amid_request()) return close();
+    refuse_unread(408,
+                  fmt::format("the request came too slowly, and fell {} s behind (--idle-timeout)",
+                              limits_.idle_seconds));
   }
 
   static Timer::time_point now() { return Timer::clock_type::now(); }
@@ -467,9 +431,8 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
 
   bool is_receiving_ = false;
   std::vector<char> incoming_;  // the channel's while it is receiving
-  beast::flat_buffer input_{2 * kMaxHeadBytes};
-  std::optional<http::request_parser<http::string_body>> parser_;
-  std::size_t head_bytes_ = 0;
+  std::vector<char> discarded_;
+  HttpReader reader_{limits_.max_body_bytes};
   HttpRequest request_;  // its head
   Stopwatch since_head_;
 

@@ -26,7 +26,8 @@ class FailingService final : public HttpService {
   }
   void serve(HttpRequest request, Exchange& exchange) override {
     if (request.path == "/sound") return exchange.respond({.headers = {{"Id", "a\r\nForged: b"}}});
-    if (request.path == "/stream") exchange.begin_stream({.body = "begun"});
+    if (request.path.starts_with("/stream")) exchange.begin_stream({.body = "begun"});
+    if (request.path == "/stream-and-refusal") return exchange.respond({.status = 503});
     throw std::bad_alloc();
   }
   HttpResponse refusal(const HttpRequest& head, int status, std::string message) override {
@@ -66,6 +67,10 @@ TEST_F(HttpServerTest, AFailedAllocationCostsOneRequest) {
   EXPECT_EQ(get("/refusal"), "");
   EXPECT_THAT(get("/sound"), StartsWith("HTTP/1.1 200 "));
   EXPECT_THAT(server_.request_log().prometheus_text(), HasSubstr("{status=\"503\"} 2\n"));
+}
+
+TEST_F(HttpServerTest, AStreamNeverGetsASecondStatus) {
+  EXPECT_THAT(get("/stream-and-refusal"), ::testing::Not(HasSubstr("503")));
 }
 
 TEST_F(HttpServerTest, AHeadersValueStaysOnItsLine) {
