@@ -20,6 +20,15 @@ void Journal::carry_bytes(void* data, std::size_t count) {
   read_ += batch_.copy(static_cast<char*>(data), count, read_);
 }
 
+void Journal::share(std::shared_ptr<const TokenRules>& rules) {
+  if (agreed(rules != last_rules_)) {
+    TokenRules copy = *rules;
+    (*this)(copy.logit_bias, copy.allowed_tokens, copy.bad_words);
+    last_rules_ = follows() ? std::make_shared<const TokenRules>(std::move(copy)) : rules;
+  }
+  rules = last_rules_;
+}
+
 void Journal::confirm(std::uint64_t digest) {
   if (agreed(digest) != digest) link_->abandon(kOutOfStep);
 }

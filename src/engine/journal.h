@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "base/wire.h"
@@ -42,6 +43,9 @@ class Journal final : public Wire {
     return value;
   }
 
+  // Gives a follower the leader's rules. Jobs in a row that share theirs go on sharing them.
+  void share(std::shared_ptr<const TokenRules>& rules);
+
   // Ends every rank if this one's digest of its work is not the leader's.
   void confirm(std::uint64_t digest);
 
@@ -58,6 +62,7 @@ class Journal final : public Wire {
   std::string batch_;
   std::size_t read_ = 0;  // of a follower's batch
   int engines_ = 0;
+  std::shared_ptr<const TokenRules> last_rules_;
 };
 
 }  // namespace outrider

@@ -82,9 +82,7 @@ void share_job(Journal& journal, Job& job) {
   auto& [temperature, truncation, seed, repetition_penalty, presence_penalty, frequency_penalty,
          rules] = sampling;
   journal(temperature, truncation, seed, repetition_penalty, presence_penalty, frequency_penalty);
-  TokenRules copy = *rules;
-  journal(copy.logit_bias, copy.allowed_tokens, copy.bad_words);
-  rules = std::make_shared<const TokenRules>(std::move(copy));
+  journal.share(rules);
   journal(prompt, max_tokens, min_tokens, stop_tokens, logprobs, prompt_logprobs, cache_salt,
           priority, request, max_draft_depth, trace, script);
   if (journal.agreed(constraint != nullptr)) {

@@ -1,25 +1,59 @@
 #include "engine/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 namespace outrider {
 namespace {
 
-// Both lists ascend by token, and so does the result. A forbidden token stays forbidden.
+// Changes a list of adjustments in one pass. Tokens ascend, in the list and from call to call.
+class AdjustmentEditor {
+ public:
+  explicit AdjustmentEditor(std::vector<Adjustment> list) : old_(std::move(list)) {}
+
+  Adjustment& at(Token token) {
+    while (next_ < std::ssize(old_) && old_[next_].token <= token) new_.push_back(old_[next_++]);
+    if (new_.empty() || new_.back().token != token) new_.push_back({token});
+    return new_.back();
+  }
+
+  std::vector<Adjustment> result() && {
+    new_.insert(new_.end(), old_.begin() + next_, old_.end());
+    return std::move(new_);
+  }
+
+ private:
+  std::vector<Adjustment> old_;
+  std::vector<Adjustment> new_;
+  int next_ = 0;
+};
+
+// A forbidden token stays forbidden.
 std::vector<Adjustment> with_biases(std::vector<Adjustment> adjustments,
                                     std::span<const std::pair<Token, float>> biases) {
   if (biases.empty()) return adjustments;
-  std::vector<Adjustment> merged;
-  merged.reserve(adjustments.size() + biases.size());
-  auto next = adjustments.begin();
-  for (const auto& [token, bias] : biases) {
-    while (next != adjustments.end() && next->token <= token) merged.push_back(*next++);
-    if (merged.empty() || merged.back().token != token) merged.push_back({token});
-    merged.back().bias += bias;
+  AdjustmentEditor editor(std::move(adjustments));
+  for (const auto& [token, bias] : biases) editor.at(token).bias += bias;
+  return std::move(editor).result();
+}
+
+std::vector<Adjustment> with_repetition(std::vector<Adjustment> adjustments,
+                                        std::span<const std::uint32_t> mask, float penalty) {
+  if (mask.empty()) return adjustments;
+  AdjustmentEditor editor(std::move(adjustments));
+  for (int word = 0; word < std::ssize(mask); ++word) {
+    for (std::uint32_t bits = mask[word]; bits != 0; bits &= bits - 1) {
+      editor.at(word * 32 + std::countr_zero(bits)).repetition = penalty;
+    }
   }
-  merged.insert(merged.end(), next, adjustments.end());
-  return merged;
+  return std::move(editor).result();
+}
+
+std::vector<std::uint32_t> mask_of(std::span<const Token> tokens, int vocabulary) {
+  std::vector<std::uint32_t> mask(tokens.empty() ? 0 : (vocabulary + 31) / 32);
+  for (const Token token : tokens) mask[token / 32] |= 1U << (token % 32);
+  return mask;
 }
 
 }  // namespace
@@ -27,16 +61,9 @@ std::vector<Adjustment> with_biases(std::vector<Adjustment> adjustments,
 Sampler::Sampler(const Job& job, int vocabulary)
     : job_(job),
       has_penalties_(job.sampling.repetition_penalty != 1 || job.sampling.presence_penalty != 0 ||
-                     job.sampling.frequency_penalty != 0) {
-  const Sampling& sampling = job.sampling;
-  if (sampling.repetition_penalty != 1) {
-    for (const Token token : job.prompt) {
-      entries_[token].adjustment.repetition = sampling.repetition_penalty;
-    }
-  }
-  if (!sampling.rules->allowed_tokens.empty()) allowed_.resize((vocabulary + 31) / 32);
-  for (const Token token : sampling.rules->allowed_tokens)
-    allowed_[token / 32] |= 1U << (token % 32);
+                     job.sampling.frequency_penalty != 0),
+      allowed_(mask_of(job.sampling.rules->allowed_tokens, vocabulary)) {
+  if (job.sampling.repetition_penalty != 1) in_prompt_ = mask_of(job.prompt, vocabulary);
 }
 
 void Sampler::count(Entry& entry) const {
@@ -96,6 +123,7 @@ std::vector<Adjustment> Sampler::adjustments(std::span<const Token> drafts) cons
     append(entry);
   }
   std::for_each(next, entries_.end(), append);
+  merged = with_repetition(std::move(merged), in_prompt_, job_.sampling.repetition_penalty);
   return with_biases(std::move(merged), job_.sampling.rules->logit_bias);
 }
 

@@ -55,8 +55,10 @@ class Sampler {
   const Job& job_;
   bool has_penalties_;
   std::vector<Token> output_;
-  std::map<Token, Entry> entries_;  // every token with a penalty
+  std::map<Token, Entry> entries_;  // the output's tokens, if there are penalties
+  // A bit for each token of the vocabulary, or empty if the job has no use for it.
   std::vector<std::uint32_t> allowed_;
+  std::vector<std::uint32_t> in_prompt_;
 };
 
 // A tokenizer may have tokens that the model, and so the mask, lacks.
