@@ -1,28 +1,22 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
-#include <map>
+#include <utility>
+
+#include "engine/prefill_chunk.h"
 
 namespace outrider {
 namespace {
-
-constexpr int kLeastSeatsPerRequest = 16;
-constexpr int kRowsPerOwedRow =
-    4;  // the oldest prompt's share, so that short ones cannot starve it
 
 void move(Sequence& sequence, SequenceList& from, SequenceList& to) {
   to.splice(to.end(), from, std::ranges::find(from, sequence.id, &Sequence::id));
   sequence.is_running = !sequence.is_running;
 }
 
-// As many as `rows`, up to the next place at which its state is saved.
-int prefill_rows(const Sequence& sequence, int rows) {
-  const int length = sequence.target.length();
-  int end = std::min(sequence.prefill_end(), length + rows);
-  for (const int point : sequence.resume_points) {
-    if (point > length) end = std::min(end, point);
-  }
-  return end - length;
+std::vector<Sequence*> pointers_to(SequenceList& sequences) {
+  std::vector<Sequence*> pointers;
+  for (Sequence& sequence : sequences) pointers.push_back(&sequence);
+  return pointers;
 }
 
 }  // namespace
@@ -32,8 +26,8 @@ struct Scheduler::Turn {
   Precedence precedence;
   int seats_per_request;
   bool admits = true;
-  std::map<std::uint64_t, int> admitted;  // by request
-  std::vector<Sequence*> prompts;         // running, and ready for more rows
+  const Sequence* first_in_line = nullptr;  // of those that waited when it began
+  std::vector<Sequence*> prompts;           // that want rows
   std::vector<Work> plan;
   Sequence* finished = nullptr;
 };
@@ -61,7 +55,6 @@ SequenceList Scheduler::remove(JobId id) {
   for (SequenceList* list : {&running_, &waiting_}) {
     const auto found = std::ranges::find(*list, id, &Sequence::id);
     if (found == list->end()) continue;
-    has_progressed_ |= found->finish != FinishReason::kError;
     store_.retire(*found);
     removed.splice(removed.end(), *list, found);
   }
@@ -70,31 +63,44 @@ SequenceList Scheduler::remove(JobId id) {
 
 std::vector<Work> Scheduler::schedule() {
   make_way();
-  // One request's choices may take as long as one request's prompt.
-  Turn turn{precedence(), std::max(kLeastSeatsPerRequest, pace_.rows({}, 0, false) / round_rows_)};
+  Turn turn{precedence(), seats_per_request()};
   plan_decoding(turn);
   if (turn.finished == nullptr) plan_prefill(turn);
   if (turn.finished != nullptr) return {{turn.finished}};
   return std::move(turn.plan);
 }
 
-// Frees a seat and memory for the first who waits, at the cost of any that stand worse.
+// One request's choices may take as long as one request's prompt.
+int Scheduler::seats_per_request() const {
+  constexpr int kLeastSeats = 16;
+  return std::max(kLeastSeats, pace_.rows({}, 0, false) / round_rows_);
+}
+
+// Those that wait, and whose requests do not yet have their share of the seats.
+std::vector<Sequence*> Scheduler::candidates(const Precedence& now) {
+  std::vector<Sequence*> sequences = pointers_to(waiting_);
+  std::erase_if(sequences, [&, seats = seats_per_request()](const Sequence* each) {
+    return now.of(*each).siblings >= seats;
+  });
+  return sequences;
+}
+
+// Frees a seat and memory for the first in line, at the cost of any that stand worse.
 void Scheduler::make_way() {
   while (!waiting_.empty() && !running_.empty()) {
     const Precedence now = precedence();
-    const Sequence& first = *std::ranges::min_element(waiting_, {}, now.order());
-    Sequence& last = *std::ranges::max_element(running_, {}, now.order());
-    if (now.of(last) <= now.of(first) || has_room_for(first)) return;
+    const std::vector<Sequence*> line = candidates(now);
+    if (line.empty()) return;
+    const Sequence* first = std::ranges::min(line, {}, now.by_standing());
+    Sequence& last = least_urgent(now);
+    if (now.of(last) <= now.of(*first) || has_room_for({first})) return;
     preempt(last);
   }
 }
 
 void Scheduler::plan_decoding(Turn& turn) {
-  std::vector<Sequence*> sequences;
-  for (Sequence& sequence : running_) sequences.push_back(&sequence);
-  std::ranges::sort(sequences, {}, [order = turn.precedence.order()](const Sequence* each) {
-    return order(*each);
-  });
+  std::vector<Sequence*> sequences = pointers_to(running_);
+  std::ranges::sort(sequences, {}, turn.precedence.by_standing());
   for (Sequence* sequence : sequences) {
     if (!sequence->is_running || !sequence->settle()) continue;
     if (sequence->finish) turn.finished = sequence;
@@ -107,104 +113,95 @@ void Scheduler::plan_decoding(Turn& turn) {
   }
 }
 
-// The prompts that may get rows, by standing and then the shortest first.
-std::vector<Sequence*> Scheduler::prompts_to_read(const Turn& turn) {
-  std::vector<Sequence*> prompts = turn.prompts;
-  if (turn.admits && running_.size() < max_running_) {
-    for (Sequence& sequence : waiting_) {
-      if (turn.precedence.of(sequence).siblings < turn.seats_per_request) {
-        prompts.push_back(&sequence);
-      }
-    }
-  }
-  std::ranges::sort(prompts, {}, [&](const Sequence* each) {
-    return std::tuple(turn.precedence.of(*each), each->rows_to_read(), each->id);
-  });
-  return prompts;
-}
-
+// The shortest requests go first. The oldest prompt is owed a part, so that they cannot starve it.
 void Scheduler::plan_prefill(Turn& turn) {
-  const std::vector<Sequence*> prompts = prompts_to_read(turn);
+  constexpr int kRowsPerOwedRow = 4;
   Load decoding;
   for (const Work& work : turn.plan) decoding.add(round_rows_, work.sequence->size());
   const int spare = max_rows_ - static_cast<int>(decoding.rows);
-  if (prompts.empty() || spare <= 0) return;
+  if (turn.admits && running_.size() < max_running_) line_up(turn);
+  if (turn.prompts.empty() || spare <= 0) return;
 
-  const auto order = turn.precedence.order();
-  Sequence& oldest =
-      **std::ranges::min_element(prompts, {}, [&](auto* each) { return order(*each); });
-  const int context = std::max(oldest.rows_read(), prompts.front()->rows_read());
-  const int chunk =
-      std::min(spare, pace_.rows(decoding, context, running_.size() + waiting_.size() > 1));
+  std::ranges::sort(turn.prompts, {}, turn.precedence.by_rows_to_read());
+  Sequence& oldest = *std::ranges::min(turn.prompts, {}, turn.precedence.by_standing());
+  const int context = std::max(oldest.rows_read(), turn.prompts.front()->rows_read());
+  const bool is_shared = running_.size() + waiting_.size() > 1;
+  const int rows = std::min(spare, pace_.rows(decoding, context, is_shared));
 
-  std::vector<Work> works;
-  int rows_left = chunk;
-  bool ends_a_prompt = false;
-  const auto give = [&](Sequence& sequence, int rows) {
-    if (!sequence.is_running && !admit(sequence, turn)) return;
-    if (!sequence.settle() || sequence.finish) return;  // a later step sees to it
-    if (sequence.is_decoding()) {  // a preempted one, whose every row was cached
-      if (std::ranges::count(works, &sequence, &Work::sequence) > 0) return;
-      if (rows_left >= round_rows_ || running_.size() == 1) works.push_back({&sequence});
-      rows_left -= round_rows_;
-      return;
-    }
-    Work& work = !works.empty() && works.front().sequence == &sequence
-                     ? works.front()
-                     : works.emplace_back(Work{&sequence});
-    rows_left += work.prefill_rows;
-    work.prefill_rows = prefill_rows(sequence, work.prefill_rows + rows);
-    rows_left -= work.prefill_rows;
-    ends_a_prompt |= work.prefill_rows == sequence.rows_to_read();
-  };
-  give(oldest, std::max(chunk / kRowsPerOwedRow, 1));
-  for (Sequence* sequence : prompts) {
+  PrefillChunk chunk(rows);
+  if (Sequence* reader = find_reader(oldest, turn)) {
+    chunk.give(*reader, std::max(rows / kRowsPerOwedRow, 1));
+  }
+  for (Sequence* sequence : turn.prompts) {
+    if (chunk.rows_left() == 0) break;
     // Where steps are long enough to feel, a first token does not wait for part of another prompt.
-    const bool only_delays = ends_a_prompt && chunk < spare && sequence->rows_to_read() > rows_left;
-    if (rows_left <= 0 || only_delays) break;
-    give(*sequence, rows_left);
+    if (rows < spare && chunk.ends_a_prompt() && rows_to_read(*sequence) > chunk.rows_left()) break;
+    if (Sequence* reader = find_reader(*sequence, turn)) chunk.give(*reader, chunk.rows_left());
   }
-  for (const Work& work : works) add_work(work, turn);
+  for (const Work& work : chunk.works()) add_work(work, turn);
 }
 
-// Whether another sequence is about to put more of this one's prompt into the prefix cache.
-bool Scheduler::awaits_shared_prefix(Sequence& sequence, const Precedence& precedence) const {
-  return std::ranges::any_of(running_, [&](const Sequence& other) {
-    if (other.is_decoding() || precedence.of(other).level > precedence.of(sequence).level) {
-      return false;
+void Scheduler::line_up(Turn& turn) {
+  const std::vector<Sequence*> line = candidates(turn.precedence);
+  if (line.empty()) return;
+  turn.first_in_line = std::ranges::min(line, {}, turn.precedence.by_standing());
+  turn.prompts.insert(turn.prompts.end(), line.begin(), line.end());
+}
+
+// By what the prefix cache holds now.
+int Scheduler::rows_to_read(Sequence& sequence) const {
+  if (!sequence.is_running) sequence.likely_cached = store_.cached_length(sequence);
+  return sequence.rows_to_read();
+}
+
+// Who is to have this prompt's rows: itself, admitted if need be, or another that is reading the
+// same tokens. Null if neither can use them in this step.
+Sequence* Scheduler::find_reader(Sequence& sequence, Turn& turn) {
+  Sequence* reader = &sequence;
+  if (!sequence.is_running) {
+    const auto other = std::ranges::find_if(
+        running_, [&](Sequence& each) { return store_.enlist_reader(each, sequence); });
+    if (other != running_.end()) {
+      reader = &*other;
+    } else if (may_admit(sequence, turn)) {
+      admit(sequence);
+      turn.precedence.count_as_running(sequence);
     }
-    const int length = store_.length_about_to_be_cached(sequence, other);
-    sequence.likely_cached = std::max(sequence.likely_cached, length);
-    return length > 0;
-  });
+  }
+  // One that was preempted may find all its rows cached, and decodes from the next step on.
+  const bool can_read =
+      reader->is_running && !reader->is_decoding() && reader->settle() && !reader->finish;
+  return can_read ? reader : nullptr;
 }
 
-bool Scheduler::admit(Sequence& sequence, Turn& turn) {
-  const std::uint64_t request = sequence.job.request;
-  const int seats = turn.precedence.of(sequence).siblings + turn.admitted[request];
-  if (!turn.admits || (request != 0 && seats >= turn.seats_per_request) ||
-      awaits_shared_prefix(sequence, turn.precedence)) {
-    return false;
+bool Scheduler::may_admit(const Sequence& sequence, Turn& turn) const {
+  const Standing standing = turn.precedence.of(sequence);
+  if (!turn.admits || standing.siblings >= turn.seats_per_request) return false;
+  const Sequence& first = *turn.first_in_line;
+  // If it took the room of one that stands better, the next step would preempt it.
+  if (!first.is_running && standing > turn.precedence.of(first)) {
+    return has_room_for({&first, &sequence});
   }
-  turn.admits = has_room_for(sequence);  // nobody passes it, or it might never get in
-  if (!turn.admits) return false;
+  turn.admits = has_room_for({&sequence});  // nobody passes it, or it might never get in
+  return turn.admits;
+}
 
+void Scheduler::admit(Sequence& sequence) {
   move(sequence, waiting_, running_);
-  ++turn.admitted[request];
   store_.restore(sequence);
-  if (!sequence.admitted_at) {
-    sequence.admitted_at = sequence.age.seconds();
-    sequence.cached_tokens = sequence.target.length();
-    totals_.prefix_queries += sequence.size();
-    totals_.prefix_hits += sequence.cached_tokens;
-  }
-  return true;
+  if (sequence.admitted_at) return;
+  sequence.admitted_at = sequence.age.seconds();
+  sequence.cached_tokens = sequence.target.length();
+  totals_.prefix_queries += sequence.size();
+  totals_.prefix_hits += sequence.cached_tokens;
 }
 
-bool Scheduler::has_room_for(const Sequence& sequence) const {
-  if (running_.empty()) return true;
-  if (running_.size() >= max_running_) return false;
-  std::size_t bytes = bytes_held() + store_.bytes_needed(sequence);
+bool Scheduler::has_room_for(std::initializer_list<const Sequence*> newcomers) const {
+  const std::size_t count = running_.size() + newcomers.size();
+  if (count == 1) return true;
+  if (count > max_running_) return false;
+  std::size_t bytes = bytes_held();
+  for (const Sequence* each : newcomers) bytes += store_.bytes_needed(*each);
   for (const Sequence& each : running_) {
     if (each.is_decoding()) continue;
     const std::size_t held = StateStore::bytes_held(each);
@@ -224,7 +221,7 @@ void Scheduler::add_work(const Work& work, Turn& turn) {
       turn.finished = &sequence;
       return;
     }
-    Sequence& victim = least_urgent();
+    Sequence& victim = least_urgent(precedence());
     preempt(victim);
     std::erase_if(turn.plan, [&](const Work& each) { return each.sequence == &victim; });
     std::erase(turn.prompts, &victim);
@@ -239,9 +236,8 @@ bool Scheduler::reserve(const Work& work) {
          (work.prefill_rows > 0 || policy_.reserve_promised(sequence));
 }
 
-Sequence& Scheduler::least_urgent() {
-  const Precedence now = precedence();
-  return *std::ranges::max_element(running_, {}, now.order());
+Sequence& Scheduler::least_urgent(const Precedence& now) {
+  return *std::ranges::max(pointers_to(running_), {}, now.by_standing());
 }
 
 void Scheduler::preempt(Sequence& sequence) {
@@ -262,10 +258,10 @@ void Scheduler::learn(std::span<const Work> plan, const PassTime& pass) {
 }
 
 std::vector<Work> Scheduler::start_over() {
-  // If all that could be freed has been freed before, in vain, the largest must go.
+  // The largest is the likeliest cause. It gets one more try, with the cache out of its way.
   const auto largest = std::ranges::max_element(running_, {}, &Sequence::size);
-  const Sequence* culprit = has_progressed_ || running_.empty() ? nullptr : &*largest;
-  has_progressed_ = false;
+  const bool is_repeat = !running_.empty() && std::exchange(largest->has_run_short, true);
+  const Sequence* culprit = is_repeat ? &*largest : nullptr;
   for (Sequence& sequence : running_) StateStore::drop(sequence);
   store_.shrink();
 

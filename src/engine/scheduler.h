@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <span>
 #include <vector>
 
@@ -12,7 +13,8 @@
 namespace outrider {
 
 // Continuous batching. Every decoding sequence gets its round, and prompts share the rows that are
-// left. When seats or memory run out, the sequence of the worst standing goes back to wait.
+// left. When seats or memory run out, the sequence of the worst standing goes back to wait. All
+// ranks must plan alike, so it reads no clock but the pass times that they have agreed on.
 class Scheduler {
  public:
   Scheduler(StateStore& store, DraftingPolicy& policy, const EngineOptions& options);
@@ -36,16 +38,20 @@ class Scheduler {
   struct Turn;
 
   Precedence precedence() const { return {running_, waiting_, seconds_per_level_}; }
+  int seats_per_request() const;
+  std::vector<Sequence*> candidates(const Precedence& now);
   void make_way();
   void plan_decoding(Turn& turn);
   void plan_prefill(Turn& turn);
-  std::vector<Sequence*> prompts_to_read(const Turn& turn);
-  bool awaits_shared_prefix(Sequence& sequence, const Precedence& precedence) const;
-  bool admit(Sequence& sequence, Turn& turn);
-  bool has_room_for(const Sequence& sequence) const;
+  void line_up(Turn& turn);
+  int rows_to_read(Sequence& sequence) const;
+  Sequence* find_reader(Sequence& sequence, Turn& turn);
+  bool may_admit(const Sequence& sequence, Turn& turn) const;
+  void admit(Sequence& sequence);
+  bool has_room_for(std::initializer_list<const Sequence*> newcomers) const;
   void add_work(const Work& work, Turn& turn);
   bool reserve(const Work& work);
-  Sequence& least_urgent();
+  Sequence& least_urgent(const Precedence& now);
   void preempt(Sequence& sequence);
   std::size_t bytes_held() const;
 
@@ -58,7 +64,6 @@ class Scheduler {
   double seconds_per_level_;
   SequenceList running_;
   SequenceList waiting_;
-  bool has_progressed_ = true;  // some job has left since the last start_over()
   EngineStatus totals_;
 };
 

@@ -53,7 +53,8 @@ struct Sequence {
 
   bool is_running = false;
   int likely_cached = 0;
-  double passed_over = 0;  // seconds of steps in which it got no rows
+  double passed_over = 0;      // seconds of steps in which it got no rows
+  bool has_run_short = false;  // it has been the largest when an allocation failed
 
   DraftTree tree;
   RequestFit fit;

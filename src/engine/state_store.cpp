@@ -54,17 +54,17 @@ int StateStore::cached_length(const Sequence& sequence) const {
   return lengths.empty() ? 0 : lengths.back();
 }
 
-int StateStore::length_about_to_be_cached(const Sequence& sequence, const Sequence& reader) const {
-  const std::span<const Token> own = restorable(sequence);
-  const int start = page_start(reader.target.length());
-  const int end = start + kPageTokens;
-  if (!target_cache_ || end > std::ssize(own) || end > reader.prefill_end()) return 0;
-  const auto agree = [&](int from, int to) {
-    return std::equal(own.begin() + from, own.begin() + to, reader.tokens.begin() + from);
-  };
-  return sequence.job.cache_salt == reader.job.cache_salt && agree(start, end) && agree(0, start)
-             ? end
-             : 0;
+bool StateStore::enlist_reader(Sequence& reader, const Sequence& waiting) const {
+  if (!target_cache_ || reader.is_decoding()) return false;
+  if (reader.job.cache_salt != waiting.job.cache_salt) return false;
+  const std::span<const Token> own = restorable(waiting);
+  const auto parting =
+      std::ranges::mismatch(own, std::span(reader.tokens).first(reader.prefill_end())).in1;
+  const int shared = page_start(static_cast<int>(parting - own.begin()));
+  if (shared <= std::max(reader.target.length(), waiting.likely_cached)) return false;
+  std::vector<int>& points = reader.resume_points;  // empty if every page is saved
+  if (!points.empty() && std::ranges::count(points, shared) == 0) points.push_back(shared);
+  return true;
 }
 
 void StateStore::restore(Sequence& sequence) {

@@ -31,8 +31,9 @@ class StateStore {
 
   // The length of the prefix that restore() would give it, memory permitting.
   int cached_length(const Sequence& sequence) const;
-  // The length of its prefix that `reader` caches with its next page of prefill; else 0.
-  int length_about_to_be_cached(const Sequence& sequence, const Sequence& reader) const;
+  // Whether `reader` has yet to read whole pages that `waiting` also begins with. If so, it will
+  // save its state at their end, for `waiting` to resume from.
+  bool enlist_reader(Sequence& reader, const Sequence& waiting) const;
   // Gives an empty sequence its longest cached prefix, and says where to save more.
   void restore(Sequence& sequence);
   // Makes room for the target to hold `slots`, and for the drafter to observe them.

@@ -61,6 +61,7 @@ Job job_on(const std::vector<Token>& text, unsigned seed, bool moody) {
   job.prompt.resize(std::min<std::size_t>(job.prompt.size(), kContext - 1));
   job.max_tokens = std::array{0, 1, 9, 30, 30, kContext}[random() % 6];
   job.priority = static_cast<int>(random() % 3);
+  job.request = seed % 3;
   if (random() % 2 == 0) {
     job.constraint = std::make_unique<Moody>(moody ? std::optional(seed) : std::nullopt);
   }
@@ -122,6 +123,7 @@ TEST_P(Churn, ChangesNoBit) {
     options.engine.speculation = {.policy = DraftPolicy::kChain, .draft_tokens = 3};
     if (seed % 2 == 1) options.engine.speculation = {.suffix = SuffixOptions()};
     if (random() % 3 == 0) options.engine.speculation.drafter_context = kContext / 2;
+    if (random() % 2 == 0) options.engine.max_sequences = 3;
     if (seed % 4 >= 2) options.engine.state_bytes = 3 * Rig(options).engine().options().state_bytes;
     Rig rig(options);
     run_in_disorder(rig, cases, random);

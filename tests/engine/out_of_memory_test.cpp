@@ -61,5 +61,19 @@ TEST(OutOfMemory, ALastingOneFailsOneRequest) {
   }
 }
 
+TEST(OutOfMemory, OthersThatFinishDoNotKeepAHopelessRequestAlive) {
+  Rig rig(plain("llama"));
+  Job job = greedy_job(random_tokens(40, 1), 12);
+  job.constraint = std::make_unique<Needy>(Needy::When::kMaskingAlways);
+  Outcome hopeless;
+  Outcome other;
+  rig.submit(std::move(job), hopeless);
+  for (int step = 0; step < 8; ++step) {
+    rig.engine().abort(rig.submit(greedy_job({1, 2}, 1), other));
+    rig.engine().step();
+  }
+  EXPECT_EQ(hopeless.summary.blame, Blame::kMemory);
+}
+
 }  // namespace
 }  // namespace outrider::testing

@@ -11,9 +11,9 @@ namespace {
 
 constexpr double kNever = 1e30;
 
-class Scheduling : public ::testing::Test {
+class WhoRunsWhen : public ::testing::Test {
  protected:
-  Scheduling() {
+  WhoRunsWhen() {
     options_.engine.max_step_rows = 32;
     options_.engine.seconds_per_priority_level = kNever;
   }
@@ -41,7 +41,7 @@ class Scheduling : public ::testing::Test {
   std::optional<Rig> rig_;
 };
 
-TEST_F(Scheduling, AShortPromptPassesAnyNumberOfLongOnes) {
+TEST_F(WhoRunsWhen, AShortPromptPassesAnyNumberOfLongOnes) {
   for (int i = 0; i < 5; ++i) submit(200, 1);
   step(2);
   const Outcome& brief = submit(10, 1);
@@ -49,7 +49,7 @@ TEST_F(Scheduling, AShortPromptPassesAnyNumberOfLongOnes) {
   EXPECT_EQ(brief.tokens.size(), 1);
 }
 
-TEST_F(Scheduling, ShortPromptsCannotStarveALongOne) {
+TEST_F(WhoRunsWhen, ShortPromptsCannotStarveALongOne) {
   const Outcome& lengthy = submit(160, 1);
   for (int i = 0; i < 20; ++i) {
     for (int j = 0; j < 4; ++j) submit(10, 1);
@@ -58,7 +58,7 @@ TEST_F(Scheduling, ShortPromptsCannotStarveALongOne) {
   EXPECT_EQ(lengthy.tokens.size(), 1);
 }
 
-TEST_F(Scheduling, ACachedPrefixMakesAPromptShort) {
+TEST_F(WhoRunsWhen, ACachedPrefixMakesAPromptShort) {
   options_.engine.prefix_caching = true;
   submit(greedy_job(random_tokens(200, 99), 1));
   step(7);
@@ -69,7 +69,7 @@ TEST_F(Scheduling, ACachedPrefixMakesAPromptShort) {
   EXPECT_EQ(again.tokens.size(), 1);
 }
 
-TEST_F(Scheduling, ChoicesThatArriveTogetherReadTheirPromptOnce) {
+TEST_F(WhoRunsWhen, ChoicesThatArriveTogetherReadTheirPromptOnce) {
   options_.engine.prefix_caching = true;
   options_.engine.max_step_rows = 512;
   for (int i = 0; i < 8; ++i) submit(greedy_job(random_tokens(97, 1), 1));
@@ -77,7 +77,7 @@ TEST_F(Scheduling, ChoicesThatArriveTogetherReadTheirPromptOnce) {
   EXPECT_EQ(rig().engine().status().step_rows, 97 + 7);
 }
 
-TEST_F(Scheduling, PriorityTakesASeatAndChangesNoOutput) {
+TEST_F(WhoRunsWhen, PriorityTakesASeatAndChangesNoOutput) {
   options_.engine.max_sequences = 1;
   const Outcome& ordinary = submit(10, 30);
   step(5);
@@ -90,7 +90,7 @@ TEST_F(Scheduling, PriorityTakesASeatAndChangesNoOutput) {
   EXPECT_EQ(ordinary, Rig(plain("llama")).run(greedy_job(random_tokens(10, 0), 30)));
 }
 
-TEST_F(Scheduling, OneRequestGivesUpASeatToAnother) {
+TEST_F(WhoRunsWhen, OneRequestGivesUpASeatToAnother) {
   options_.engine.max_sequences = 4;
   for (int i = 0; i < 12; ++i) submit(4, 100, 0, 1);
   step(3);
@@ -100,7 +100,57 @@ TEST_F(Scheduling, OneRequestGivesUpASeatToAnother) {
   EXPECT_EQ(rig().engine().status().preemptions, 1);
 }
 
-TEST_F(Scheduling, WaitingMakesUpForPriority) {
+TEST_F(WhoRunsWhen, ManyShortPromptsAreNoShortRequest) {
+  for (int i = 0; i < 100; ++i) submit(8, 1, 0, 1);
+  step(1);
+  const Outcome& other = submit(40, 1, 0, 2);
+  step(2);
+  EXPECT_EQ(other.tokens.size(), 1);
+}
+
+TEST_F(WhoRunsWhen, EveryChoiceOfAShortRequestPassesALongPrompt) {
+  submit(500, 1, 0, 1);
+  step(1);
+  submit(20, 50, 0, 2);
+  const Outcome& second = submit(20, 1, 0, 2);
+  step(2);
+  EXPECT_EQ(second.tokens.size(), 1);
+}
+
+TEST_F(WhoRunsWhen, APromptLendsItsRowsToTheReaderOfItsPrefix) {
+  options_.engine.prefix_caching = true;
+  submit(greedy_job(random_tokens(900, 1), 1));
+  step(1);
+  submit(greedy_job(random_tokens(500, 2), 1));
+  const Outcome& brief = submit(greedy_job(random_tokens(129, 1), 1));
+  step(4);
+  EXPECT_EQ(brief.tokens.size(), 1);
+}
+
+TEST_F(WhoRunsWhen, ARecurrentModelReadsASharedPrefixOnce) {
+  options_ = plain("qwen3_5");
+  options_.engine.prefix_caching = true;
+  for (Token ending = 0; ending < 3; ++ending) {
+    std::vector<Token> prompt = random_tokens(64, 1);
+    prompt.resize(104, ending);
+    submit(greedy_job(std::move(prompt), 1));
+  }
+  while (!rig().engine().idle()) step(1);
+  EXPECT_EQ(rig().engine().status().step_rows, 64 + 3 * 40);
+}
+
+TEST_F(WhoRunsWhen, TheRoomMadeForOneIsNotTakenByAnother) {
+  options_.engine.max_sequences = 4;
+  for (int i = 0; i < 6; ++i) submit(1, 100, 0, 1);
+  step(1);
+  submit(300, 1, 0, 2);
+  step(1);
+  submit(200, 1, 0, 3);
+  step(8);
+  EXPECT_EQ(rig().engine().status().preemptions, 2);
+}
+
+TEST_F(WhoRunsWhen, WaitingMakesUpForPriority) {
   for (const double seconds_per_level : {kNever, 1 / kNever}) {
     options_.engine.max_sequences = 1;
     options_.engine.seconds_per_priority_level = seconds_per_level;

@@ -13,7 +13,6 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "cli/deployment.h"
-#include "engine/sequence.h"
 #include "server/api_error.h"
 #include "server/server.h"
 #include "support/files.h"
@@ -118,9 +117,11 @@ TEST_F(ReplicasTest, ARequestTakesAtMostAnEighthOfTheQueue) {
 
 TEST_F(ReplicasTest, AJobThatCannotBeSubmittedFailsAlone) {
   Replicas replicas({add_engine()}, 32, [] {});
+  std::vector<Job> doomed = jobs(1);
+  doomed.front().prompt.resize(333);
   countdown = 1;
-  doomed_bytes = sizeof(Sequence);
-  Replicas::Ticket ticket(replicas, jobs(1));
+  doomed_bytes = 333 * sizeof(Token);  // the engine's copy of the prompt
+  Replicas::Ticket ticket(replicas, std::move(doomed));
   const JobSummary summary = summary_of(ticket);
   EXPECT_EQ(summary.reason, FinishReason::kError);
   EXPECT_EQ(summary.blame, Blame::kMemory);
