@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from caps import capped
 from commands import run
 from editable import Editable
 from serving import COMPLETIONS, serve, wait_until
@@ -64,7 +65,7 @@ def test_cached_prefixes_give_way_when_an_allocation_fails(outrider, checkpoints
         for prompt in prompts:
             wait_until(lambda prompt=prompt: answer(prompt))
         assert "memory ran out" in server.log()
-        assert answer(prompts[0]) == first
+        assert wait_until(lambda: answer(prompts[0])) == first
 
 
 def test_a_short_request_passes_a_long_prompt(outrider, checkpoints, tmp_path):
@@ -77,8 +78,38 @@ def test_a_short_request_passes_a_long_prompt(outrider, checkpoints, tmp_path):
         assert server.metrics()["generation_tokens_total"] == 3
 
 
+@pytest.mark.parametrize(
+    ("setting", "ranks"),
+    [
+        ({"prompt": list(range(8000)), "repetition_penalty": 1.2}, 1),
+        ({"prompt": [1], "logit_bias": dict.fromkeys(range(16_000), 1)}, 2),
+    ],
+    ids=["penalty", "bias"],
+)
+def test_waiting_choices_hold_no_table_of_their_own(
+    outrider, checkpoints, tmp_path, setting, ranks
+):
+    model = Editable(checkpoints / "llama", tmp_path / "model")
+    model.set("vocab_size", 16_000).set("max_position_embeddings", 40_000)
+    flags = ("--load-format", "dummy", "--max-num-seqs", "1", "-tp", str(ranks))
+    body = setting | {"n": 1000, "max_tokens": 30_000, "ignore_eos": True, "stream": True}
+    with (
+        serve(outrider, model.save(), *flags, abandoned=True) as server,
+        capped(server.process, seconds=60, mebibytes=120),
+        server.open(COMPLETIONS, body),
+    ):
+        wait_until(lambda: server.metrics()["num_requests_waiting"] >= 999)
+
+
 def test_the_default_cache_is_modest(outrider, checkpoints):
     huge = json.dumps({"max_position_embeddings": 16_000_000})
     flags = (checkpoints / "llama", "--hf-overrides", huge, "--json")
     target = json.loads(run(outrider, "check", *flags).stdout)["target"]
     assert target["max_model_len"] * target["cache_bytes_per_token"] <= 4 * GIB
+
+
+def test_check_gives_the_caches_budget(outrider, checkpoints):
+    flags = (checkpoints / "llama", "--kv-cache-memory", str(64 << 20))
+    assert "the cache may grow to 64.0 MiB" in run(outrider, "check", *flags).stdout
+    target = json.loads(run(outrider, "check", *flags, "--json").stdout)["target"]
+    assert target["kv_cache_memory"] == 64 << 20

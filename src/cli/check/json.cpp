@@ -17,6 +17,7 @@ Json target_json(const std::optional<TargetReport>& target, const Deployment& de
                {"layers", target->layers},
                {"vocabulary_size", target->vocabulary_size},
                {"max_model_len", deployment.engine_options().max_context},
+               {"kv_cache_memory", deployment.engine_options().state_bytes},
                {"bytes_read_per_token", target->bytes_read_per_token}};
   json.update(sizes_json(*target));
   return json;

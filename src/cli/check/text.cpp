@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/progress.h"
+#include "cli/cache_budget.h"
 #include "cli/check/results.h"
 #include "cli/counted.h"
 
@@ -82,6 +83,7 @@ class TextReport {
     write_sizes(target);
     if (const int context = results_.model.deployment().engine_options().max_context) {
       row("context", counted(context, "token"));
+      row("budget", "the cache may grow to " + cache_budget_text(results_.model.deployment()));
     }
     if (const ServedModel* served = results_.model.served();
         served != nullptr && served->codec().chat) {
