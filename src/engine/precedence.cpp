@@ -6,9 +6,11 @@
 
 namespace outrider {
 
-Precedence::Precedence(const SequenceList& running, const SequenceList& waiting,
+Precedence::Precedence(const SequenceList& running, const SequenceList& waiting, std::size_t seats,
                        double seconds_per_level)
-    : seconds_per_level_(seconds_per_level), best_priority_(std::numeric_limits<int>::max()) {
+    : half_of_seats_(static_cast<int>((seats + 1) / 2)),
+      seconds_per_level_(seconds_per_level),
+      best_priority_(std::numeric_limits<int>::max()) {
   for (const SequenceList* list : {&running, &waiting}) {
     for (const Sequence& each : *list) {
       best_priority_ = std::min(best_priority_, each.job.priority);
@@ -28,7 +30,8 @@ Standing Precedence::of(const Sequence& sequence) const {
   const std::vector<JobId>& running = requests_.at(sequence.job.request).running;
   const auto place =
       sequence.is_running ? std::ranges::lower_bound(running, sequence.id) : running.end();
-  return {level_of(sequence), static_cast<int>(place - running.begin())};
+  const auto siblings = static_cast<int>(place - running.begin());
+  return {siblings >= half_of_seats_, level_of(sequence), siblings};
 }
 
 // Waiting lifts a sequence to the most urgent level and no further, or else every old long prompt

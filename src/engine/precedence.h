@@ -15,6 +15,7 @@ using SequenceList = std::list<Sequence>;  // so that moving one between lists c
 
 // A sequence's claim to a seat and to memory. The lesser comes first.
 struct Standing {
+  bool is_surplus;     // its request has half of all seats without it, so no priority protects it
   std::int64_t level;  // its priority, less what waiting has earned
   int siblings;        // of its request's running sequences: the older ones, or all if it waits
 
@@ -24,7 +25,8 @@ struct Standing {
 // Who comes before whom, as the sequences stand at one moment.
 class Precedence {
  public:
-  Precedence(const SequenceList& running, const SequenceList& waiting, double seconds_per_level);
+  Precedence(const SequenceList& running, const SequenceList& waiting, std::size_t seats,
+             double seconds_per_level);
 
   void count_as_running(const Sequence& sequence);
   Standing of(const Sequence& sequence) const;
@@ -49,6 +51,7 @@ class Precedence {
   std::int64_t level_of(const Sequence& sequence) const;
   std::int64_t rows_of_request(const Sequence& sequence) const;
 
+  int half_of_seats_;
   double seconds_per_level_;
   int best_priority_;
   std::unordered_map<std::uint64_t, Request> requests_;

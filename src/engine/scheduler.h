@@ -37,7 +37,7 @@ class Scheduler {
  private:
   struct Turn;
 
-  Precedence precedence() const { return {running_, waiting_, seconds_per_level_}; }
+  Precedence precedence() const { return {running_, waiting_, max_running_, seconds_per_level_}; }
   int seats_per_request() const;
   std::vector<Sequence*> candidates(const Precedence& now);
   void make_way();

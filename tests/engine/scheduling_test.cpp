@@ -100,6 +100,18 @@ TEST_F(WhoRunsWhen, OneRequestGivesUpASeatToAnother) {
   EXPECT_EQ(rig().engine().status().preemptions, 1);
 }
 
+TEST_F(WhoRunsWhen, NoPriorityHoldsMoreThanHalfOfTheSeats) {
+  options_.engine.max_sequences = 4;
+  for (int i = 0; i < 12; ++i) submit(4, 100, -1000, 1);
+  step(3);
+  const Outcome& first = submit(4, 50, 0, 2);
+  const Outcome& second = submit(4, 50, 0, 3);
+  const Outcome& third = submit(4, 50, 0, 4);
+  step(5);
+  EXPECT_FALSE(first.tokens.empty() || second.tokens.empty());
+  EXPECT_TRUE(third.tokens.empty());
+}
+
 TEST_F(WhoRunsWhen, ManyShortPromptsAreNoShortRequest) {
   for (int i = 0; i < 100; ++i) submit(8, 1, 0, 1);
   step(1);
