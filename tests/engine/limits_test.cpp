@@ -52,18 +52,16 @@ TEST(AutoPolicy, AnUntimedDraftModelDoesNotReadALongPromptForAShortReply) {
   EXPECT_GT(rig.engine().status().times.drafter, 0);
 }
 
-TEST(Rope, ScalingThatHidesTheBaseIsReported) {
-  const auto warns = [](const std::string& base) {
+TEST(Rope, ScalingKeepsTheBaseOfTheOtherBlock) {
+  const auto run = [](const std::string& base) {
     DeploymentOptions options = plain("qwen3");
     options.model.config_overrides =
         R"({"rope_theta": null, "rope_parameters": {"rope_theta": 50000},
             "rope_scaling": {"rope_type": "yarn", "factor": 4)" +
         base + "}}";
-    const Deployment deployment(options);
-    return std::ranges::count(deployment.findings().all(), "rope_scaling", &Finding::subject) > 0;
+    return Rig(options).run(greedy_job(random_tokens(20, 1), 4));
   };
-  EXPECT_TRUE(warns(""));
-  EXPECT_FALSE(warns(R"(, "rope_theta": 50000)"));
+  EXPECT_EQ(run(""), run(R"(, "rope_theta": 50000)"));
 }
 
 }  // namespace
