@@ -6,10 +6,11 @@
 namespace outrider {
 namespace {
 
-// A chunk's length in plain steps. Each chunk reads the weights again, which is its overhead.
-constexpr double kChunkSteps = 7;
-// Beside others, a sparse model's chunk is cut until reading all its experts is this part of it.
-constexpr double kMostOverhead = 1.0 / 3;
+// A chunk's length, in plain steps at a short context.
+constexpr double kChunkSteps = 6;
+// Each chunk reads the weights and the keys again. Where that is dear, as with many experts or a
+// long context, a chunk takes at least this many times as long as the reading.
+constexpr double kLeastReadings = 3;
 constexpr double kUnnoticedSeconds = 0.05;
 constexpr int kRowsToTry = 16;
 
@@ -22,11 +23,12 @@ int PrefillPace::rows(const Load& decoding, int context, bool is_shared) const {
     load.add(rows, context);
     return cost_.seconds(load);
   };
+  const double plain = cost_.seconds({.rows = 1});
   const double steps =
-      is_shared ? std::max(kChunkSteps, sparsity_ / kMostOverhead) : kChunkSteps * sparsity_;
+      is_shared ? std::max(kChunkSteps, kLeastReadings * sparsity_) : kChunkSteps * sparsity_;
   // However many decode, prompts get half of the time.
-  const double limit =
-      std::max({kUnnoticedSeconds, steps * seconds({}, 1), 2 * seconds(decoding, 0)});
+  const double limit = std::max({kUnnoticedSeconds, steps * plain, kLeastReadings * seconds({}, 1),
+                                 2 * seconds(decoding, 0)});
   // The model is a guess far beyond what it has seen.
   const int most =
       std::min(max_rows_, std::max(kRowsToTry, 2 * static_cast<int>(most_rows_timed_)));
