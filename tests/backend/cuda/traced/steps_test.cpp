@@ -1,0 +1,86 @@
+// What a step asks of CUDA, at the shapes of published models.
+
+#include "backend/cuda/traced/steps.h"
+
+#include <gtest/gtest.h>
+
+#include <iostream>
+
+#include "pairing/target.h"
+
+namespace outrider::traced {
+namespace {
+
+Trace trace(const DeploymentOptions& options) {
+  Deployment deployment(options);
+  deployment.load();
+  return trace_steady_steps(deployment);
+}
+
+TEST(PlainStep, Qwen3_8B) {
+  expect_within(trace(options_for("qwen3-8b")),
+                {.kernels = 516, .graph_launches = 6, .patches = 1, .waits = 1});
+}
+
+TEST(PlainStep, MuseGlimmer) {
+  expect_within(trace(options_for("muse-glimmer")),
+                {.kernels = 977, .graph_launches = 7, .patches = 2, .waits = 1});
+}
+
+TEST(Round, Qwen3_4BWithDFlash) {
+  expect_within(trace(options_for("qwen3-4b", "qwen3-4b-dflash")),
+                {.kernels = 631, .graph_launches = 9, .patches = 9, .waits = 2});
+}
+
+TEST(Round, MuseGlimmerWithItsAssistant) {
+  expect_within(trace(options_for("muse-glimmer", "muse-glimmer-assistant")),
+                {.kernels = 1092, .graph_launches = 10, .patches = 10, .waits = 2});
+}
+
+TEST(Round, Qwen3_5WithThreeDepthsOfMtp) {
+  DeploymentOptions options = options_for("qwen3.5-35b-a3b", "mtp");
+  options.engine.speculation.draft_tokens = 3;
+  expect_within(trace(options),
+                {.kernels = 1223, .graph_launches = 15, .patches = 140, .waits = 4});
+}
+
+TEST(Round, MistralSmall4WithThreeDepthsOfEagle) {
+  DeploymentOptions options = options_for("mistral-small-4", "mistral-small-4-eagle");
+  options.dummy_format = WeightFormat::kNvfp4;
+  options.engine.speculation.draft_tokens = 3;
+  expect_within(trace(options),
+                {.kernels = 1369, .graph_launches = 17, .patches = 136, .waits = 4});
+}
+
+TEST(ExpertBlock, Qwen3_5) {
+  DeploymentOptions options = options_for("qwen3.5-35b-a3b");
+  options.model.config_overrides = R"({"num_hidden_layers": 4})";
+  Deployment deployment(options);
+  deployment.load();
+  Backend& backend = deployment.backend();
+  const Target& target = deployment.target();
+
+  StateMemory memory(backend, 1 << 30, [] { return false; });
+  SequenceState state(target.layout(), memory);
+  ASSERT_TRUE(state.reserve(1));
+  Step step;
+  step.add_certain(state, 1);
+  Scratch scratch(backend);
+  const Pass pass(scratch, step);
+  const Matrix in = pass.take(target.parts().width);
+  const Matrix stream = pass.take(target.parts().width);
+  const auto run_block = [&] {
+    target.parts().layers[0].feed_forward->forward(pass, in, {stream, /*accumulate=*/true});
+    float first = 0;
+    backend.download(&first, stream.data, sizeof first);
+    return take_trace();
+  };
+  run_block();  // which also uploads the step, and the tables of the experts
+  const Trace block = run_block();
+  std::cout << block;
+  EXPECT_GT(block.kernels, 0);
+  EXPECT_LE(block.kernels, 13);
+}
+
+}  // namespace
+}  // namespace outrider::traced
