@@ -8,15 +8,16 @@ extern "C" const char __executable_start[], edata[];  // the program's constants
 namespace {
 
 using outrider::emulator::fault;
+using outrider::emulator::is_in_kernel;
 using outrider::emulator::running;
 
 inline void check_load(const void* at) {
-  if (running.on_chip.holds(at) || running.global.holds(at) || running.thread == nullptr) return;
+  if (!is_in_kernel || running.on_chip.holds(at) || running.global.holds(at)) return;
   if (at < __executable_start || at >= edata) fault("a load from the host's memory");
 }
 
 inline void check_store(const void* at) {
-  if (running.on_chip.holds(at) || running.thread == nullptr) return;
+  if (!is_in_kernel || running.on_chip.holds(at)) return;
   if (!running.global.holds(at)) fault("a store to the host's memory");
   if (!running.thread->has_waited) fault("a store before wait_for_earlier_kernels()");
 }

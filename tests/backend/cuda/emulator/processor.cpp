@@ -12,6 +12,7 @@
 namespace outrider::emulator {
 
 constinit Running running;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+constinit thread_local bool is_in_kernel = false;  // NOLINT(*-avoid-non-const-global-variables)
 constinit const Meeting kBlockBarrier{"sync_block", nullptr};
 
 namespace {
@@ -138,7 +139,9 @@ void Processor::run_block() {
   if (backwards_) std::ranges::reverse(warps_);
   warp_ = 0;
   running.thread = warps_[0];
+  is_in_kernel = true;
   outrider_switch_fiber(&host_.fiber, running.thread->fiber);
+  is_in_kernel = false;
   running.thread = nullptr;
 }
 

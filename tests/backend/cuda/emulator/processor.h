@@ -64,6 +64,8 @@ struct Running {
 
 // Kernels reach the emulator through free functions, as they do a GPU's registers.
 extern Running running;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+// Whether the caller is that launch. Another replica may be running host code meanwhile.
+extern constinit thread_local bool is_in_kernel;  // NOLINT(*-avoid-non-const-global-variables)
 
 void run_launch(const cuda::Launch& launch, const Region& global, bool backwards);
 
