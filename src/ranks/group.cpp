@@ -138,6 +138,9 @@ void Group::use_device(Backend& backend, double seconds,
   deadline.expect("NCCL, which says more under NCCL_DEBUG=INFO, has been connecting the GPUs");
   device_ = connect();
   has_device_ = true;
+  deadline.expect(
+      "try NCCL_P2P_DISABLE=1, the usual cure for GPUs that are joined by PCIe, or NCCL_DEBUG=INFO "
+      "to learn more: NCCL's first message between the GPUs has hung");
   try_out(*device_, backend);
 }
 

@@ -130,9 +130,20 @@ TEST(Group, RefusesADeviceThatDamagesItsTrial) {
   on_every_rank(2, [](Group& group) { use_fake(group, 120, count_up, do_nothing); });
 }
 
-TEST(GroupDeathTest, GivesUpOnADeviceThatNeverConnects) {
+TEST(GroupDeathTest, NamesTheCureWhenTheFirstCollectiveHangs) {
   const auto connect = [](Group& group) {
     use_fake(group, 0.1, [](std::uint32_t*, std::size_t) { hang(); }, do_nothing);
+  };
+  EXPECT_EXIT((log::to_standard_error(log::Level::kError), on_every_rank(2, connect)),
+              testing::ExitedWithCode(1), "NCCL_P2P_DISABLE=1.*hung for 0.1 s .--startup-timeout");
+}
+
+TEST(GroupDeathTest, GivesUpOnADeviceThatNeverConnects) {
+  const auto connect = [](Group& group) {
+    group.use_device(*make_reference_backend(Precision::kFloat32), 0.1, [] {
+      hang();
+      return std::unique_ptr<DeviceCollective>();
+    });
   };
   EXPECT_EXIT((log::to_standard_error(log::Level::kError), on_every_rank(2, connect)),
               testing::ExitedWithCode(1), "connecting the GPUs for 0.1 s .--startup-timeout");
