@@ -40,8 +40,13 @@ struct CudaOptions {
   bool self_test = true;
 };
 
-// Throws an Error if the GPU cannot be used, or if a kernel fails the self-test.
+// Throws an Error if the GPU cannot be used, or if a kernel fails the self-test. If that passes
+// only without graphs and overlap, the back end does without them, and warns.
 std::unique_ptr<Backend> make_cuda_backend(const CudaOptions& options);
+
+// A back end whose ops plan their launches for that GPU, and throw an Error for any size that its
+// kernels cannot take, but run nothing. It takes no memory, reads no weight, and downloads zeros.
+std::unique_ptr<Backend> make_cuda_rehearsal(Precision precision, int ordinal);
 
 // How many bytes a second a CUDA back end's GPU can read.
 double measure_gpu_bandwidth(Backend& backend);

@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <cstring>
+#include <numeric>
 #include <vector>
 
-#include "backend/cuda/cuda_backend.h"
+#include "backend/cuda/host/options.h"
+#include "backend/cuda/self_test/self_test.h"
 #include "backend/fixtures/backends.h"
 #include "backend/fixtures/table.h"
 
@@ -55,9 +58,27 @@ TEST_P(DeviceMemory, ABufferMayBeDroppedWhileWorkOnItIsQueued) {
   for (int i = 0; i < values.size(); ++i) EXPECT_EQ(values[i], i);
 }
 
+// Each pinned buffer is used several times, and the last piece is partial.
+TEST_P(DeviceMemory, LargeUploadsArriveWholeAndInOrder) {
+  const auto backend = GetParam().make(Precision::kBFloat16, 2);
+  std::vector<int> values((19 << 20) / sizeof(int) + 3);
+  const std::size_t bytes = values.size() * sizeof(int);
+  const Buffer buffer = backend->allocate(bytes);
+  backend->zero(buffer.get(), 64);
+  std::iota(values.data(), values.data() + values.size(), 1);
+  const std::vector<int> expected = values;
+  backend->upload(buffer.get(), values.data(), bytes);
+  std::memset(values.data(), 0, bytes);
+  backend->download(values.data(), buffer.get(), bytes);
+  EXPECT_TRUE(values == expected);
+}
+
+// Not through make_cuda_backend(), whose second try would hide a fault.
 TEST(SelfTest, PassesInBothPrecisions) {
-  EXPECT_NO_THROW(make_cuda_backend({Precision::kBFloat16}));
-  EXPECT_NO_THROW(make_cuda_backend({Precision::kFloat32}));
+  for (const Precision precision : {Precision::kBFloat16, Precision::kFloat32}) {
+    cuda::CudaBackend backend(precision, cuda::options_from_environment(0));
+    EXPECT_NO_THROW(cuda::run_self_test(backend));
+  }
 }
 
 }  // namespace

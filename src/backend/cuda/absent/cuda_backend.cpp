@@ -14,6 +14,9 @@ constexpr const char* kAbsent = "this build has no CUDA back end";
 GpuList find_gpus() { return {.why_none = kAbsent}; }
 MachineMemory gpu_memory(int /*ordinal*/) { fail(kAbsent); }
 std::unique_ptr<Backend> make_cuda_backend(const CudaOptions& /*options*/) { fail(kAbsent); }
+std::unique_ptr<Backend> make_cuda_rehearsal(Precision /*precision*/, int /*ordinal*/) {
+  fail(kAbsent);
+}
 double measure_gpu_bandwidth(Backend& /*backend*/) { fail(kAbsent); }
 void on_cuda_stream(Backend& /*backend*/, FunctionRef<void(CUstream_st*)> /*operation*/) {
   fail(kAbsent);

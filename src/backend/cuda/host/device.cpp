@@ -1,13 +1,18 @@
 #include "backend/cuda/device.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "backend/cuda/host/conveyor.h"
 #include "backend/cuda/host/graph_cache.h"
 #include "backend/cuda/host/options.h"
 #include "backend/cuda/host/pool.h"
+#include "backend/cuda/host/profiler.h"
 #include "backend/cuda/host/staging.h"
 #include "base/error.h"
 #include "base/out_of_memory.h"
@@ -22,37 +27,54 @@ constexpr std::size_t kMostStagedBytes = 16 << 20;
 // The GPU starts on a short batch, and works through it while the host queues a longer one.
 std::size_t batch_limit(int batches_sent) { return std::size_t{16} << std::min(batches_sent, 4); }
 
+// No kernel waits for another of its blocks, so any GPU can run the plans of a larger one.
+DeviceFacts facts_of(const GpuInfo& gpu, const std::optional<DeviceFacts>& imitated) {
+  if (!imitated) return {gpu.multiprocessors, gpu.shared_bytes, gpu.capability};
+  return {imitated->multiprocessors, imitated->shared_bytes, gpu.capability};
+}
+
 }  // namespace
 
 struct Device::Parts {
-  explicit Parts(const DeviceOptions& wanted) : options(wanted) {}
+  explicit Parts(DeviceOptions wanted) : options(std::move(wanted)) {
+    if (!options.profile_path.empty()) profiler.emplace(gpu, options.profile_path);
+  }
 
   void send();
   void drain();
   void rest();
   void make_room();
   std::byte* take(Pool& from, std::size_t bytes);
+  std::byte* invent_address(std::size_t bytes);
   [[noreturn]] void fail_for_room(std::size_t bytes);
 
   DeviceOptions options;
   Gpu gpu{options.ordinal};
-  DeviceFacts facts{gpu.info().multiprocessors, gpu.info().shared_bytes, gpu.info().capability};
+  DeviceFacts facts = facts_of(gpu.info(), options.imitated);
   Pool buffers{gpu, options.pool};
   Pool workspace{gpu, options.pool};  // apart, so that its addresses repeat from step to step
   std::vector<std::byte*> scratch;    // blocks of the workspace, oldest first
   Staging staging{gpu};
+  Conveyor conveyor{gpu};
   GraphCache graphs{gpu, options.graphs};
+  std::optional<Profiler> profiler;
   Batch batch;
   int batches_sent = 0;  // since the last wait
   std::unordered_map<const KernelInfo*, bool> fit_to_overlap;
   std::vector<const KernelInfo*>* log = nullptr;
+  std::uintptr_t next_invented = std::uintptr_t{1} << 56;  // where no memory is
 };
 
 void Device::Parts::send() {
   staging.send();
   if (batch.size() == 0) return;
   try {
-    graphs.run(batch, batches_sent++);
+    if (profiler) {
+      profiler->run(batch);
+    } else {
+      graphs.run(batch, batches_sent);
+    }
+    ++batches_sent;
   } catch (const Error&) {
     batch.clear();
     throw;
@@ -94,6 +116,13 @@ std::byte* Device::Parts::take(Pool& from, std::size_t bytes) {
   fail_for_room(bytes);
 }
 
+std::byte* Device::Parts::invent_address(std::size_t bytes) {
+  constexpr std::size_t kAlignment = 256;
+  const std::uintptr_t address = next_invented;
+  next_invented += (bytes / kAlignment + 1) * kAlignment;
+  return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
 void Device::Parts::fail_for_room(std::size_t bytes) {
   constexpr double kMebibyte = 1 << 20;
   fail<OutOfMemory>(
@@ -111,6 +140,7 @@ Device::Device(const DeviceOptions& options) : parts_(std::make_unique<Parts>(op
 }
 
 Device::~Device() {
+  if (parts_->options.rehearsal) return;
   try {
     parts_->gpu.synchronize();
   } catch (const Error&) {  // nobody is left to want the results
@@ -120,11 +150,13 @@ Device::~Device() {
 const DeviceFacts& Device::facts() const { return parts_->facts; }
 
 Buffer Device::allocate(std::size_t bytes) {
+  if (parts_->options.rehearsal) return {Buffer(), parts_->invent_address(bytes)};
   Pool& pool = parts_->buffers;
   return {parts_->take(pool, bytes), [&pool](std::byte* block) { pool.give_back(block); }};
 }
 
 const void* Device::stage_bytes(const void* from_host, std::size_t bytes) {
+  if (parts_->options.rehearsal) return parts_->invent_address(bytes);
   if (const void* staged = parts_->staging.add(from_host, bytes)) return staged;
   parts_->make_room();
   if (const void* staged = parts_->staging.add(from_host, bytes)) return staged;
@@ -132,11 +164,10 @@ const void* Device::stage_bytes(const void* from_host, std::size_t bytes) {
 }
 
 void Device::upload(void* to, const void* from_host, std::size_t bytes) {
-  if (bytes == 0) return;
+  if (bytes == 0 || parts_->options.rehearsal) return;
   if (bytes > kLargestStagedUpload) {
     parts_->send();
-    parts_->gpu.copy_to_device(to, from_host, bytes);
-    return wait();
+    return parts_->conveyor.send(to, from_host, bytes);
   }
   if (parts_->staging.used_bytes() > kMostStagedBytes) wait();
   copy(to, stage_bytes(from_host, bytes), bytes);
@@ -144,6 +175,10 @@ void Device::upload(void* to, const void* from_host, std::size_t bytes) {
 
 void Device::download(void* to_host, const void* from, std::size_t bytes) {
   if (bytes == 0) return;
+  if (parts_->options.rehearsal) {
+    std::memset(to_host, 0, bytes);
+    return;
+  }
   parts_->send();
   parts_->gpu.copy_to_host(to_host, from, bytes);
   wait();
@@ -156,9 +191,10 @@ void Device::enqueue(const KernelInfo& kernel, const void* parameters, Grid grid
   if (grid.y > kMaxGridYZ || grid.z > kMaxGridYZ || shared_bytes > parts.facts.shared_bytes) {
     fail(
         "the kernel {} cannot run these shapes, which need a grid of {} by {} by {} and {} bytes "
-        "of shared memory; use --device cpu",
-        kernel.name, grid.x, grid.y, grid.z, shared_bytes);
+        "of shared memory, where this GPU has {}",
+        kernel.name, grid.x, grid.y, grid.z, shared_bytes, parts.facts.shared_bytes);
   }
+  if (parts.options.rehearsal) return;
   auto known = parts.fit_to_overlap.find(&kernel);
   if (known == parts.fit_to_overlap.end()) {
     known = parts.fit_to_overlap.emplace(&kernel, parts.gpu.prepare(kernel)).first;
@@ -185,6 +221,7 @@ void Device::enqueue_foreign(FunctionRef<void(CUstream_st*)> operation) {
 }
 
 void Device::wait() {
+  if (parts_->options.rehearsal) return;
   parts_->drain();
   parts_->rest();
 }
@@ -202,6 +239,7 @@ Scratch::~Scratch() {
 
 void* Scratch::take_bytes(std::size_t bytes) {
   Device::Parts& parts = *device_.parts_;
+  if (parts.options.rehearsal) return parts.invent_address(bytes);
   return parts.scratch.emplace_back(parts.take(parts.workspace, bytes));
 }
 

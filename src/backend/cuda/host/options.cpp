@@ -7,11 +7,27 @@
 #include "base/error.h"
 
 namespace outrider::cuda {
+namespace {
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+std::optional<DeviceFacts> gpu_named(const std::string& name) {
+  if (name.empty()) return std::nullopt;
+  if (name == "rtx-pro-6000") return DeviceFacts{188, kMaxSharedBytes, 120};
+  if (name == "dgx-spark") return DeviceFacts{48, kMaxSharedBytes, 121};
+  fail("OUTRIDER_CUDA_IMITATE: '{}' is unknown; name rtx-pro-6000 or dgx-spark", name);
+}
+
+}  // namespace
 
 DeviceOptions options_from_environment(int ordinal) {
-  DeviceOptions options{ordinal};
-  const char* list = std::getenv("OUTRIDER_CUDA_DISABLE");
-  std::istringstream names(list == nullptr ? "" : list);
+  DeviceOptions options{.ordinal = ordinal,
+                        .imitated = gpu_named(variable("OUTRIDER_CUDA_IMITATE")),
+                        .profile_path = variable("OUTRIDER_CUDA_PROFILE")};
+  std::istringstream names(variable("OUTRIDER_CUDA_DISABLE"));
   for (std::string name; std::getline(names >> std::ws, name, ',');) {
     if (name == "graphs") {
       options.graphs = false;

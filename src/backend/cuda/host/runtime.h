@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -42,18 +43,35 @@ class Gpu {
   std::byte* allocate_pinned(std::size_t bytes);
   void free_pinned(std::byte* memory) noexcept;
 
-  // The host's bytes may be touched at any time until synchronize() returns.
-  void copy_to_device(void* to, const void* from_host, std::size_t bytes);
+  // The host's bytes may be touched at any time until the stream is known to have passed the copy.
+  void copy_to_device(void* to, const void* from_pinned, std::size_t bytes);
   void copy_to_host(void* to_host, const void* from, std::size_t bytes);
 
   // Once, before a kernel's first launch. Returns whether its code is fit to overlap.
   bool prepare(const KernelInfo& kernel);
   void launch(const Launch& launch);
+  void pause(std::chrono::microseconds duration);  // of the stream, not of the caller
   void synchronize();
 
  private:
   struct State;
   GpuInfo info_;
+  std::unique_ptr<State> state_;
+};
+
+// A place in a GPU's stream.
+class Event {
+ public:
+  explicit Event(Gpu& gpu);
+  ~Event();
+
+  void record();  // moves it to the end of what has been sent
+  void wait();    // until the stream has passed it; not at all if it was never recorded
+  double seconds_since(const Event& earlier) const;  // once the stream has passed both
+
+ private:
+  struct State;
+  Gpu& gpu_;
   std::unique_ptr<State> state_;
 };
 

@@ -142,7 +142,7 @@ class Packer {
     launch(device_, PackCodes{job}, {divide_up(chunk.strips() * chunk.steps(), PackCodes::kWarps)});
   }
 
-  // Rows that are adjacent in the file go straight from it.
+  // Rows that are adjacent in the file need no gathering.
   const std::byte* upload_rows(Scratch& scratch, int count, std::size_t bytes,
                                FunctionRef<const std::byte*(int)> row_at) {
     const std::byte* from = row_at(0);

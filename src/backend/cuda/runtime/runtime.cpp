@@ -2,6 +2,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstdint>
+#include <thread>
 #include <vector>
 
 #include "base/error.h"
@@ -131,8 +133,9 @@ void Gpu::free_pinned(std::byte* memory) noexcept {
   cudaFreeHost(memory);
 }
 
-void Gpu::copy_to_device(void* to, const void* from_host, std::size_t bytes) {
-  check(cudaMemcpyAsync(to, from_host, bytes, cudaMemcpyHostToDevice, stream()), "copy to the GPU");
+void Gpu::copy_to_device(void* to, const void* from_pinned, std::size_t bytes) {
+  check(cudaMemcpyAsync(to, from_pinned, bytes, cudaMemcpyHostToDevice, stream()),
+        "copy to the GPU");
 }
 
 void Gpu::copy_to_host(void* to_host, const void* from, std::size_t bytes) {
@@ -170,7 +173,37 @@ void Gpu::launch(const Launch& launch) {
   check_kernel(cudaLaunchKernelExC(&config, node.func, node.kernelParams), *launch.kernel);
 }
 
+// The duration travels as the callback's pointer, so nothing has to outlast this call.
+void Gpu::pause(std::chrono::microseconds duration) {
+  const cudaHostFn_t sleep = [](void* count) {
+    std::this_thread::sleep_for(std::chrono::microseconds(reinterpret_cast<std::intptr_t>(count)));
+  };
+  void* count = reinterpret_cast<void*>(duration.count());  // NOLINT(performance-no-int-to-ptr)
+  check(cudaLaunchHostFunc(stream(), sleep, count), "pause its stream");
+}
+
 void Gpu::synchronize() { check(cudaStreamSynchronize(stream()), "run its kernels"); }
+
+struct Event::State {
+  cudaEvent_t event = nullptr;
+};
+
+Event::Event(Gpu& gpu) : gpu_(gpu), state_(std::make_unique<State>()) {
+  gpu_.stream();
+  check(cudaEventCreateWithFlags(&state_->event, cudaEventDefault), "make an event");
+}
+
+Event::~Event() { cudaEventDestroy(state_->event); }
+
+void Event::record() { check(cudaEventRecord(state_->event, gpu_.stream()), "record an event"); }
+
+void Event::wait() { check(cudaEventSynchronize(state_->event), "run its kernels"); }
+
+double Event::seconds_since(const Event& earlier) const {
+  float milliseconds = 0;
+  check(cudaEventElapsedTime(&milliseconds, earlier.state_->event, state_->event), "read a time");
+  return milliseconds / 1e3;
+}
 
 struct Graph::State {
   State() = default;

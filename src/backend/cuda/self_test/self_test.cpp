@@ -63,8 +63,8 @@ std::vector<const KernelInfo*> run_self_test(CudaBackend& backend) {
       run_trial(trial, backend, *reference);
     } catch (const Error& error) {
       const std::string names = suspects(launches, first);
-      fail("{} failed its self-test of {}{}: {}. Use --device cpu", backend.description(),
-           trial.name, names.empty() ? "" : ", in the kernel " + names, error.what());
+      fail("{} failed its self-test of {}{}: {}", backend.description(), trial.name,
+           names.empty() ? "" : ", in the kernel " + names, error.what());
     }
   }
   return launches;

@@ -9,6 +9,7 @@
 #include "backend/cuda/emulator/emulator.h"
 #include "backend/cuda/host/graph_cache.h"
 #include "backend/cuda/host/options.h"
+#include "backend/cuda/self_test/rig.h"
 #include "backend/cuda/self_test/self_test.h"
 #include "backend/fixtures/layers.h"
 #include "backend/fixtures/table.h"
@@ -117,6 +118,16 @@ TEST_F(CudaDevice, UploadsThatNobodyWaitsForStayBounded) {
   EXPECT_LT(counts().live_bytes - before.live_bytes, 40 << 20);
 }
 
+TEST_F(CudaDevice, LargeUploadsLeaveTheHostFreeToReadOn) {
+  const std::vector<char> block(20 << 20);
+  const Buffer target = device_.allocate(block.size());
+  const auto before = counts();
+  device_.upload(target.get(), block.data(), block.size());
+  EXPECT_EQ(counts().synchronisations, before.synchronisations);
+  EXPECT_EQ(counts().copies - before.copies, 5);
+  device_.wait();
+}
+
 TEST_F(CudaDevice, ForeignWorkComesAfterWhatWasQueued) {
   device_.zero(cells_.get(), 4);
   const auto before = counts();
@@ -206,6 +217,33 @@ TEST(CudaSwitches, EachLeavesTheResultsAlone) {
   EXPECT_EQ(counts().graphs, before.graphs);
   const Setting unknown("OUTRIDER_CUDA_DISABLE", "graph");
   EXPECT_TRUE(has(error_of([] { make_cuda_backend({}); }), "'graph' is unknown"));
+}
+
+TEST(CudaSwitches, OneGpuPlansAsAnother) {
+  const Setting roomy("OUTRIDER_EMULATED_SHARED_KIB", "227");
+  const Setting spark("OUTRIDER_CUDA_IMITATE", "dgx-spark");
+  const cuda::Device device(cuda::options_from_environment(0));
+  EXPECT_EQ(device.facts().multiprocessors, 48);
+  EXPECT_EQ(device.facts().shared_bytes, 99 << 10);
+  const Setting unknown("OUTRIDER_CUDA_IMITATE", "spark");
+  EXPECT_TRUE(has(error_of([] { make_cuda_backend({}); }), "'spark' is unknown"));
+}
+
+TEST(CudaRehearsal, RefusesAsTheKernelsDoAndTouchesNoGpu) {
+  const auto before = counts();
+  const auto run = [](int width) {
+    const auto backend = make_cuda_rehearsal(Precision::kBFloat16, 0);
+    cuda::Rig rig(*backend);
+    rig->attend(rig.step(3, true), rig.cache({DType::kBF16, 1, width, width}, 6), {.heads = 1},
+                rig.matrix(6, width), rig.matrix(6, width));
+  };
+  EXPECT_NO_THROW(run(128));
+  EXPECT_TRUE(has(error_of([&] { run(4096); }), "too wide"));
+  const auto after = counts();
+  EXPECT_EQ(after.allocations, before.allocations);
+  EXPECT_EQ(after.copies, before.copies);
+  EXPECT_EQ(after.launches, before.launches);
+  EXPECT_EQ(after.synchronisations, before.synchronisations);
 }
 
 // An H100 or a B200 has room for tiles of more queries than the other tests' GPU.

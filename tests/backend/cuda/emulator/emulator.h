@@ -12,7 +12,8 @@
 //   OUTRIDER_EMULATED_MEBIBYTES   of memory (8192)
 //   OUTRIDER_EMULATED_UNIFIED     1 if that memory is the host's (0)
 //   OUTRIDER_EMULATED_BACKWARDS   1 or 0 fixes the order of blocks and threads, which else varies
-//   OUTRIDER_EMULATED_FAULT       the name of a kernel that is to do nothing
+//   OUTRIDER_EMULATED_FAULT       the name of a kernel that is to do nothing; `graphs`, whose
+//                                 replays do nothing; or `overlap`, which loses the GPU for good
 namespace outrider::emulator {
 
 // Calls of the runtime, since the process began.

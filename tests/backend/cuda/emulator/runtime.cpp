@@ -4,8 +4,10 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <set>
 
 #include "backend/cuda/emulator/emulator.h"
@@ -25,7 +27,16 @@ struct Machine {
   std::mutex mutex;  // all GPUs share one processor and one memory
   emulator::DeviceMemory memory;
   std::size_t graph_bytes = 0;
+  std::map<const std::byte*, std::size_t> pinned;  // sizes, by address
+  bool is_lost = false;  // as after an illegal access: no stream works until the process ends
   emulator::Counts counts;
+
+  bool has_pinned(const void* memory, std::size_t bytes) const {
+    const auto* first = static_cast<const std::byte*>(memory);
+    const auto after = pinned.upper_bound(first);
+    return after != pinned.begin() &&
+           first + bytes <= std::prev(after)->first + std::prev(after)->second;
+  }
 };
 
 class Locked {
@@ -83,12 +94,15 @@ class Recorded {
 
 struct CUstream_st {
   void add(const outrider::cuda::Launch& launch);
+  void run_until(std::uint64_t place);
+  std::uint64_t end() const { return done + work.size(); }
 
-  std::vector<std::function<void(outrider::emulator::DeviceMemory&)>> work;
+  std::deque<std::function<void(outrider::emulator::DeviceMemory&)>> work;
+  std::uint64_t done = 0;  // items of work
   std::set<const outrider::cuda::KernelInfo*> prepared;
   std::size_t shared_bytes = outrider::describe().shared_bytes;
   int backwards = outrider::setting("BACKWARDS", -1);
-  std::string broken_kernel = outrider::text_setting("FAULT");
+  std::string broken = outrider::text_setting("FAULT");
   std::uint64_t launches = 0;
 };
 
@@ -100,11 +114,20 @@ void CUstream_st::add(const outrider::cuda::Launch& launch) {
       launch.shared_bytes > most_shared) {
     fault(fmt::format("an invalid launch of the kernel {}", launch.kernel->name));
   }
-  if (launch.kernel->name == broken_kernel) return;
+  if (launch.overlaps && broken == "overlap") Locked()->is_lost = true;
+  if (launch.kernel->name == broken) return;
   const bool reverse = backwards < 0 ? scramble(++launches) % 2 == 1 : backwards == 1;
   work.emplace_back([recorded = Recorded(launch), reverse](emulator::DeviceMemory& memory) {
     emulator::run_launch(recorded.get(), memory.region(), reverse);
   });
+}
+
+void CUstream_st::run_until(std::uint64_t place) {
+  const outrider::Locked machine;
+  if (machine->is_lost) outrider::fail("CUDA failed to run its kernels: an illegal access");
+  machine->memory.set_open(true);
+  for (; done < place; ++done, work.pop_front()) work.front()(machine->memory);
+  machine->memory.set_open(false);
 }
 
 namespace outrider {
@@ -167,11 +190,20 @@ std::byte* Gpu::try_allocate(std::size_t bytes) {
 
 void Gpu::free(std::byte* memory) noexcept { Locked()->memory.free(memory); }
 
-std::byte* Gpu::allocate_pinned(std::size_t bytes) { return new std::byte[bytes]; }
-void Gpu::free_pinned(std::byte* memory) noexcept { delete[] memory; }
+std::byte* Gpu::allocate_pinned(std::size_t bytes) {
+  auto* memory = new std::byte[bytes];
+  Locked()->pinned[memory] = bytes;
+  return memory;
+}
 
-void Gpu::copy_to_device(void* to, const void* from_host, std::size_t bytes) {
-  state_->copy(to, from_host, bytes, true);
+void Gpu::free_pinned(std::byte* memory) noexcept {
+  Locked()->pinned.erase(memory);
+  delete[] memory;
+}
+
+void Gpu::copy_to_device(void* to, const void* from_pinned, std::size_t bytes) {
+  if (!Locked()->has_pinned(from_pinned, bytes)) fault("a copy from memory that is not pinned");
+  state_->copy(to, from_pinned, bytes, true);
 }
 
 void Gpu::copy_to_host(void* to_host, const void* from, std::size_t bytes) {
@@ -188,13 +220,39 @@ void Gpu::launch(const Launch& launch) {
   state_->add(launch);
 }
 
+void Gpu::pause(std::chrono::microseconds /*duration*/) {}  // work is put off anyway
+
 void Gpu::synchronize() {
-  const Locked machine;
-  ++machine->counts.synchronisations;
-  machine->memory.set_open(true);
-  for (const auto& item : state_->work) item(machine->memory);
-  machine->memory.set_open(false);
-  state_->work.clear();
+  ++Locked()->counts.synchronisations;
+  state_->run_until(state_->end());
+}
+
+struct Event::State {
+  using Clock = std::chrono::steady_clock;
+
+  std::uint64_t place = 0;
+  std::shared_ptr<std::optional<Clock::time_point>> passed_at;
+};
+
+Event::Event(Gpu& gpu) : gpu_(gpu), state_(std::make_unique<State>()) {}
+
+Event::~Event() = default;
+
+void Event::record() {
+  state_->passed_at = std::make_shared<std::optional<State::Clock::time_point>>();
+  gpu_.stream()->work.emplace_back(
+      [time = state_->passed_at](emulator::DeviceMemory&) { *time = State::Clock::now(); });
+  state_->place = gpu_.stream()->end();
+}
+
+void Event::wait() { gpu_.stream()->run_until(state_->place); }
+
+double Event::seconds_since(const Event& earlier) const {
+  const auto time_of = [](const State& state) {
+    if (!state.passed_at || !*state.passed_at) fault("the time of an event that is still to come");
+    return **state.passed_at;
+  };
+  return std::chrono::duration<double>(time_of(*state_) - time_of(*earlier.state_)).count();
 }
 
 struct Graph::State {
@@ -225,6 +283,7 @@ void Graph::patch(std::size_t index, const Launch& launch) {
 
 void Graph::replay() {
   ++Locked()->counts.replays;
+  if (gpu_.stream()->broken == "graphs") return;
   for (const Recorded& node : state_->nodes) gpu_.stream()->add(node.get());
 }
 
