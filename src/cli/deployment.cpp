@@ -9,7 +9,7 @@
 #include "cli/device_choice.h"
 #include "cli/drafter_plan.h"
 #include "cli/ranks/team.h"
-#include "cli/registry.h"
+#include "cli/target_plan.h"
 #include "cli/target_source.h"
 #include "engine/replay.h"
 #include "engine/sizing.h"
@@ -23,18 +23,6 @@ ModelReport report_on(const Plan& weights, const StateLayout& layout) {
   return {totals.bytes, totals.bytes_by_format, totals.bytes_read_per_token,
           layout.bytes_per_token(),
           layout.sequence_bytes(kLong, 0) - layout.bytes_per_token() * kLong};
-}
-
-void check_claimed_quantization(const std::string& claim, const Plan& weights, Findings& findings) {
-  if (claim.empty() || weights.checkpoint->source().config_only) return;
-  const bool found = std::ranges::any_of(weights.matrices, [&](const PlannedMatrix& matrix) {
-    const WeightFormat format = matrix.module.format;
-    return format == WeightFormat::kFp8 || (claim != "fp8" && bits_of(format) == 4);
-  });
-  if (found) return;
-  findings.error(weights.checkpoint->source().name, "--quantization",
-                 fmt::format("{} was named, but no weight is stored that way", claim),
-                 "leave the flag out, or use int8 or int4 to quantise while loading");
 }
 
 }  // namespace
@@ -78,23 +66,7 @@ struct Deployment::Parts {
 
 void Deployment::Parts::plan_model() {
   checkpoint = open_target(options, findings);
-  if (!checkpoint) return;
-  weights.checkpoint = checkpoint.get();
-  weights.shards = {options.rank, options.ranks};
-  const Binder binder(weights, findings, options.dummy_format);
-  if (find_drafter(binder) != nullptr) {
-    findings.error(options.model.name, "MODEL", "this is a drafter, which cannot run alone",
-                   "name its target as MODEL, and this with --drafter");
-    return;
-  }
-  const FamilyBuilder build = find_family(binder);
-  if (build == nullptr) return;
-  target = plan_target(build, binder,
-                       options.precision == Precision::kFloat32 ? DType::kF32 : DType::kBF16);
-  weights.shards.report(*checkpoint, Severity::kError, findings);
-  check_claimed_quantization(options.claimed_quantization, weights, findings);
-  // At 4 bits the head would cause most of the error, for little of the size.
-  weights.quantize(options.quantization, std::min(options.quantization, Quantization::kInt8));
+  if (checkpoint) target = plan_target_over(*checkpoint, options, weights, findings);
 }
 
 void Deployment::Parts::report() {
@@ -125,6 +97,9 @@ void Deployment::Parts::report() {
       engine, *target, draft.drafter.get(), memory,
       findings.error_count() == 0 || engine.max_context > model.max_context ? findings : ignored);
   if (findings.error_count() == 0) device.check_state(engine.state_bytes, findings);
+  if (findings.error_count() > 0) return;
+  device.check_sizes(engine, *checkpoint, draft.drafter ? draft.weights->checkpoint : nullptr,
+                     findings);
 }
 
 // Under expert parallelism, as many replicas become one as the model's sizes allow.

@@ -11,6 +11,7 @@
 #include "base/progress.h"
 #include "cli/counted.h"
 #include "cli/ranks/team.h"
+#include "cli/rehearsal.h"
 
 namespace outrider {
 namespace {
@@ -129,6 +130,18 @@ void DeviceChoice::check_state(std::uint64_t state_bytes, Findings& findings) co
                              format_bytes(state_bytes), gpu_->name,
                              format_bytes(gpu_memory_.available - claimed_bytes_)),
                  "lower it, or use --device cpu");
+}
+
+void DeviceChoice::check_sizes(const EngineOptions& engine, const Checkpoint& target_files,
+                               const Checkpoint* drafter_files, Findings& findings) const {
+  if (!gpu_) return;
+  std::unique_ptr<Backend> rehearsal;
+  try {
+    rehearsal = make_cuda_rehearsal(options_.precision, local_device(options_));
+  } catch (const Error& error) {
+    return findings.error("", "--device", error.what(), "mend that, or use --device cpu");
+  }
+  rehearse(*rehearsal, options_, engine, target_files, drafter_files, findings);
 }
 
 std::unique_ptr<Backend> DeviceChoice::make_backend() const {

@@ -22,6 +22,9 @@ class DeviceChoice {
   MemoryClaims claim_memory(std::uint64_t weight_bytes, int& step_rows, Findings& findings);
   // Once state is sized: a GPU cannot swap, so all of it must fit.
   void check_state(std::uint64_t state_bytes, Findings& findings) const;
+  // Once nothing else is at fault: a GPU's kernels must take the models' sizes.
+  void check_sizes(const EngineOptions& engine, const Checkpoint& target_files,
+                   const Checkpoint* drafter_files, Findings& findings) const;
 
   DeviceKind kind() const { return gpu_ ? DeviceKind::kCuda : DeviceKind::kCpu; }
   const std::string& why_no_gpu() const { return why_no_gpu_; }  // if `auto` took the CPU

@@ -107,9 +107,11 @@ void make_cheap(Plan& weights, int ranks) {
 }
 
 // `files` are the drafter's own, or the target's for MTP.
-DrafterPlan plan_over(const Checkpoint& files, const DeploymentOptions& options,
-                      const Target& target, const Checkpoint& target_checkpoint,
-                      Findings& findings) {
+}  // namespace
+
+DrafterPlan plan_drafter_over(const Checkpoint& files, const DeploymentOptions& options,
+                              const Target& target, const Checkpoint& target_checkpoint,
+                              Findings& findings) {
   using Kind = DrafterRequest::Kind;
   const DrafterRequest& request = options.drafter;
   DrafterPlan plan{.choices = ReadingChoices(request.overrides)};
@@ -147,8 +149,6 @@ DrafterPlan plan_over(const Checkpoint& files, const DeploymentOptions& options,
   return plan;
 }
 
-}  // namespace
-
 DrafterPlan plan_drafter(const DeploymentOptions& options, const Target* target,
                          const Checkpoint* target_checkpoint, Findings& findings) {
   using Kind = DrafterRequest::Kind;
@@ -163,7 +163,7 @@ DrafterPlan plan_drafter(const DeploymentOptions& options, const Target* target,
   const Checkpoint* files = request.kind == Kind::kFiles ? own.get() : target_checkpoint;
   DrafterPlan plan;
   if (request.kind != Kind::kNone && files != nullptr && target != nullptr) {
-    plan = plan_over(*files, options, *target, *target_checkpoint, findings);
+    plan = plan_drafter_over(*files, options, *target, *target_checkpoint, findings);
   }
   plan.checkpoint = std::move(own);
   return plan;
@@ -173,7 +173,7 @@ bool replan_drafter(const DeploymentOptions& options, const Target& target,
                     const Checkpoint& target_checkpoint, DrafterPlan& plan) {
   Findings findings;
   DrafterPlan fresh =
-      plan_over(*plan.weights->checkpoint, options, target, target_checkpoint, findings);
+      plan_drafter_over(*plan.weights->checkpoint, options, target, target_checkpoint, findings);
   if (!fresh.drafter || findings.error_count() > 0) return false;
   // No reading changes which matrices a drafter asks for.
   auto& loaded = plan.weights->matrices;

@@ -20,6 +20,11 @@ struct DrafterPlan {
 DrafterPlan plan_drafter(const DeploymentOptions& options, const Target* target,
                          const Checkpoint* target_checkpoint, Findings& findings);
 
+// The same over files that are open: the drafter's, or the target's for its own MTP layers.
+DrafterPlan plan_drafter_over(const Checkpoint& files, const DeploymentOptions& options,
+                              const Target& target, const Checkpoint& target_checkpoint,
+                              Findings& findings);
+
 // Plans a loaded drafter again, by other options, and moves its matrices over; its vectors must be
 // loaded anew. False, with `plan` unchanged, if that finds an error.
 bool replan_drafter(const DeploymentOptions& options, const Target& target,

@@ -138,6 +138,89 @@ def test_a_broken_kernel_stops_the_start(emulated, checkpoints, gpu):
     assert "kernel 'norm'" in done.stderr and "--device cpu" in done.stderr
 
 
+def test_a_start_goes_on_without_graphs_that_do_not_work(emulated, checkpoints, gpu):
+    arguments = ["generate", checkpoints / "llama", "--input", "-", "--json"]
+    request = json.dumps(greedy([1, 2, 3], 6))
+    expected = json.loads(run(emulated, *arguments, stdin=request).stdout)
+    gpu(fault="graphs")
+    done = run(emulated, *arguments, stdin=request)
+    assert "It passes without graphs and overlap" in done.stderr
+    assert json.loads(done.stdout)["token_ids"] == expected["token_ids"]
+
+
+def test_a_fault_that_loses_the_gpu_names_the_switches(emulated, checkpoints, gpu, monkeypatch):
+    arguments = ["generate", checkpoints / "llama", "--input", "-"]
+    request = json.dumps(greedy([1, 2, 3], 1))
+    gpu(fault="overlap")
+    done = run(emulated, *arguments, stdin=request, status=1)
+    advice = re.search(r"Start again with (\w+)=([\w,]+), or", done.stderr)
+    monkeypatch.setenv(*advice.groups())
+    run(emulated, *arguments, stdin=request)
+
+
+def resized(checkpoints, name, folder, **sizes):
+    """A model for dummy weights, with other sizes in its config."""
+    config = json.loads((checkpoints / name / "config.json").read_text())
+    section = config.get("text_config", config)
+    assert sizes.keys() <= section.keys()
+    section.update(sizes)
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("model", "sizes", "words"),
+    [
+        ("qwen3", {"head_dim": 2048}, "keys of 2048"),
+        ("qwen3_5", {"linear_key_head_dim": 1024}, "linear attention with keys of 1024"),
+        ("glm5_next", {"index_n_heads": 2048}, "an indexer with 2048 heads"),
+        ("qwen3_5", {"linear_conv_kernel_dim": 1024}, "the kernel convolve"),
+    ],
+)
+def test_a_size_that_no_kernel_takes_is_a_finding(
+    emulated, checkpoints, tmp_path, model, sizes, words
+):
+    arguments = [resized(checkpoints, model, tmp_path, **sizes), "--load-format", "dummy"]
+    error = findings(emulated, *arguments, "--max-model-len", 64, status=1)["--device"]
+    assert words in error["message"] and "--device cpu" in error["fix"]
+    assert "--device" not in findings(emulated, *arguments, "--device", "cpu")
+
+
+def test_the_sizes_that_fit_depend_on_the_gpu(emulated, checkpoints, tmp_path, gpu, monkeypatch):
+    arguments = [resized(checkpoints, "qwen3", tmp_path, head_dim=512), "--load-format", "dummy"]
+    gpu(shared_kib=227)
+    assert "--device" not in findings(emulated, *arguments)
+    monkeypatch.setenv("OUTRIDER_CUDA_IMITATE", "dgx-spark")
+    assert "too wide" in findings(emulated, *arguments, status=1)["--device"]["message"]
+
+
+def test_a_drafters_size_is_blamed_on_the_drafter(emulated, checkpoints, tmp_path):
+    drafter = resized(checkpoints, "qwen3", tmp_path, head_dim=2048)
+    flags = ["--load-format", "dummy", "--drafter", drafter]
+    error = findings(emulated, checkpoints / "qwen3", *flags, status=1)["--device"]
+    assert error["file"] == str(drafter) and "--drafter none" in error["fix"]
+
+
+def test_a_profile_counts_every_kernel_and_changes_no_bit(
+    emulated, checkpoints, tmp_path, monkeypatch
+):
+    def profile(tokens):
+        path = tmp_path / f"{tokens}.jsonl"
+        monkeypatch.setenv("OUTRIDER_CUDA_PROFILE", str(path))
+        (reply,) = generate(emulated, model, [greedy([5, 6, 7], tokens, logprobs=0)])
+        lines = [json.loads(line) for line in path.read_text().splitlines()]
+        return reply, sum(line["launches"] for line in lines if line["kernel"] == "embed")
+
+    model = checkpoints / "llama"
+    (expected,) = generate(emulated, model, [greedy([5, 6, 7], 1, logprobs=0)])
+    (reply, one_step), (_, three_steps) = profile(1), profile(3)
+    assert reply["token_logprobs"] == expected["token_logprobs"]
+    assert three_steps == one_step + 2
+    monkeypatch.setenv("OUTRIDER_CUDA_PROFILE", str(tmp_path))
+    done = run(emulated, "generate", model, "--input", "-", stdin="{}", status=1)
+    assert "OUTRIDER_CUDA_PROFILE" in done.stderr
+
+
 def test_graphs_and_the_size_of_the_gpu_change_no_bit(emulated, checkpoints, gpu, monkeypatch):
     def tokens_and_logprobs():
         requests = [greedy([5, 6, 7], 8, logprobs=0)]
