@@ -92,12 +92,23 @@ install_python_packages() {
   cp tests/requirements.txt "$venv/requirements.txt"
 }
 
+# A test reads CuTe's headers from this package, and needs nothing that it depends on.
+install_cute() {
+  local version=4.2.0.0
+  [[ -d build/cutlass/nvidia_cutlass-$version.dist-info ]] && return
+  echo "setup: installing nvidia-cutlass into build/cutlass" >&2
+  rm -rf build/cutlass
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
+    --target build/cutlass "nvidia-cutlass==$version"
+}
+
 job=${1:-}
 case $job in
   build) install_packages "${build_packages[@]}" ;;
   test)
     install_packages "${build_packages[@]}" "${test_packages[@]}"
     install_python_packages
+    install_cute
     ;;
   aarch64) install_packages "${build_packages[@]}" "${aarch64_packages[@]}" ;;
   cross) install_packages "${build_packages[@]}" "${cross_packages[@]}" ;;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cuda/emulator/fragments.h"
 #include "backend/cuda/emulator/processor.h"
 #include "backend/cuda/emulator/tensor_core.h"
 #include "backend/cuda/simt.h"
@@ -24,47 +25,45 @@ constexpr Meeting kBallot{"a ballot", [](Thread* lanes) {
                             for (int i = 0; i < kLanes; ++i) lanes[i].received = votes;
                           }};
 
-// "Matrix Fragments for mma.m16n8k16 with floating point type".
+// Of 16-bit values, two to a word.
+std::uint32_t half_of(const std::uint32_t* words, int index) {
+  return words[index / 2] >> index % 2 * 16 & 0xffff;
+}
+
 void multiply_fragments(Thread* lanes) {
   Tile tile;
-  const auto low = [](std::uint32_t pair) { return cuda::float_of_bits(pair << 16); };
-  const auto high = [](std::uint32_t pair) { return cuda::float_of_bits(pair & 0xffff0000); };
+  const auto at = [](auto& matrix, Place place) -> float& {
+    return matrix[place.row][place.column];
+  };
   for (int lane = 0; lane < kLanes; ++lane) {
-    const int group = lane / 4;
-    const int pair = lane % 4 * 2;
-    for (int i = 0; i < 4; ++i) {
-      float* a = &tile.a[group + i % 2 * 8][pair + i / 2 * 8];
-      a[0] = low(lanes[lane].a[i]);
-      a[1] = high(lanes[lane].a[i]);
-      tile.c[group + i / 2 * 8][pair + i % 2] = static_cast<float*>(lanes[lane].result)[i];
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i) {
+      at(tile.a, place_in_a(lane, i)) = cuda::float_of_bits(half_of(lanes[lane].a, i) << 16);
     }
-    for (int i = 0; i < 2; ++i) {
-      tile.b[pair + i * 8][group] = low(lanes[lane].b[i]);
-      tile.b[pair + i * 8 + 1][group] = high(lanes[lane].b[i]);
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) {
+      at(tile.b, place_in_b(lane, i)) = cuda::float_of_bits(half_of(lanes[lane].b, i) << 16);
+      at(tile.c, place_in_c(lane, i)) = static_cast<float*>(lanes[lane].result)[i];
     }
   }
   multiply_and_add(tile);
   for (int lane = 0; lane < kLanes; ++lane) {
     for (int i = 0; i < 4; ++i) {
-      static_cast<float*>(lanes[lane].result)[i] =
-          tile.c[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2];
+      static_cast<float*>(lanes[lane].result)[i] = at(tile.c, place_in_c(lane, i));
     }
   }
 }
 constexpr Meeting kMma{"mma", multiply_fragments};
 
-// "Warp-level matrix load instruction: ldmatrix".
 template <bool kTransposed>
 void share_rows(Thread* lanes) {
   for (int lane = 0; lane < kLanes; ++lane) {
-    for (int matrix = 0; matrix < 4; ++matrix) {
-      const Thread* rows = lanes + 8 * matrix;
-      const auto value = [&](int row, int column) {
-        return rows[row].row[column / 2] >> column % 2 * 16 & 0xffff;
-      };
-      static_cast<std::uint32_t*>(lanes[lane].result)[matrix] =
-          kTransposed ? value(lane % 4 * 2, lane / 4) | value(lane % 4 * 2 + 1, lane / 4) << 16
-                      : rows[lane / 4].row[lane % 4];
+    const auto value = [&](int index) {
+      const auto [row, column] = place_in_rows(lane, index, kTransposed);
+      return half_of(lanes[row].row.data(), column);
+    };
+    for (int i = 0; i < 4; ++i) {
+      static_cast<std::uint32_t*>(lanes[lane].result)[i] = value(2 * i) | value(2 * i + 1) << 16;
     }
   }
 }
