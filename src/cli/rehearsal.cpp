@@ -20,6 +20,7 @@ class AbsentRanks final : public Collective {
   int rank() const override { return rank_; }
   int size() const override { return size_; }
   void all_gather(void* /*pieces*/, std::size_t /*piece_bytes*/) override {}
+  void all_to_all(const void* /*sent*/, void* /*received*/, std::size_t /*piece_bytes*/) override {}
 
  private:
   int rank_;

@@ -5,10 +5,11 @@
 #include "layers/pass.h"
 
 // Where the ranks' shares of a model meet. Each result has the same bits on every rank, and with a
-// whole share no collective runs.
+// whole share no collective runs. A function that writes a term or a part may call none of these.
 namespace outrider {
 
-// `write_term` makes this rank's term of the sum. Terms are added in the order of the ranks.
+// `write_term` makes this rank's term of the sum. Terms are added in the order of the ranks, to
+// what every rank has in `out` if that accumulates.
 void sum_over_ranks(Scratch& scratch, const Share& share, Destination out,
                     FunctionRef<void(Destination)> write_term);
 

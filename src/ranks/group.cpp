@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <chrono>
 #include <csignal>
-#include <numeric>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "ranks/rendezvous.h"
+#include "ranks/trial.h"
 
 namespace outrider::ranks {
 namespace {
@@ -15,26 +15,6 @@ namespace {
 constexpr std::chrono::milliseconds kBetweenBeats{200};
 constexpr std::chrono::seconds kTimeForParent{3};
 constexpr double kSecondsToExit = 10;
-
-// NCCL opens its data paths at the first collective, so only that shows whether they work.
-void try_out(Collective& collective, Backend& backend) {
-  constexpr std::size_t kWords = 1 << 16;  // of each rank
-  constexpr std::size_t kBytes = kWords * sizeof(std::uint32_t);
-  std::vector<std::uint32_t> expected(kWords * collective.size());
-  std::iota(expected.begin(), expected.end(), 1U);
-  std::vector<std::uint32_t> words(expected.size());
-  const std::size_t first = kWords * collective.rank();
-  std::copy_n(&expected[first], kWords, &words[first]);
-
-  const std::size_t all_bytes = kBytes * collective.size();
-  const Buffer pieces = backend.allocate(all_bytes);
-  backend.upload(pieces.get(), words.data(), all_bytes);
-  collective.all_gather(pieces.get(), kBytes);
-  backend.download(words.data(), pieces.get(), all_bytes);
-  if (words != expected) {
-    fail("NCCL damaged a trial message between the GPUs; try NCCL_P2P_DISABLE=1");
-  }
-}
 
 }  // namespace
 
@@ -117,7 +97,12 @@ void Group::communicate(FunctionRef<void()> operation) {
   }
 }
 
+void Group::send_device_calls() {
+  if (device_) communicate([&] { device_->send_queued(); });
+}
+
 std::vector<std::string> Group::exchange(const std::string& own) {
+  send_device_calls();
   communicate([&] { mesh_->barrier(); });  // the others may be downloading or loading
   std::vector<std::uint64_t> sizes(size_, own.size());
   communicate([&] { mesh_->all_gather(sizes.data(), sizeof sizes[0]); });
@@ -141,13 +126,19 @@ void Group::use_device(Backend& backend, double seconds,
   deadline.expect(
       "try NCCL_P2P_DISABLE=1, the usual cure for GPUs that are joined by PCIe, or NCCL_DEBUG=INFO "
       "to learn more: NCCL's first message between the GPUs has hung");
-  try_out(*device_, backend);
+  if (!passes_first_exchanges(*device_, backend)) {
+    fail("NCCL damaged a trial message between the GPUs; try NCCL_P2P_DISABLE=1");
+  }
+  deadline.expect("try OUTRIDER_CUDA_DISABLE=capture: a trial of NCCL inside CUDA graphs has hung");
+  if (!passes_repeated_gathers(*device_, backend)) {
+    fail("NCCL damaged a trial message inside a CUDA graph; try OUTRIDER_CUDA_DISABLE=capture");
+  }
 }
 
 void Group::use_nccl(Backend& cuda, double seconds) {
   confine_nccl(address_, nodes_);
   use_device(cuda, seconds, [&] {
-    return make_nccl_collective(cuda, {rank_, size_},
+    return make_nccl_collective(cuda, {rank_, size_, nodes_},
                                 [this](std::string& bytes) { broadcast(bytes); });
   });
 }
@@ -157,17 +148,34 @@ void Group::part() {
   barrier();
 }
 
-void Group::all_gather(void* pieces, std::size_t piece_bytes) {
+void Group::begin_collective(std::size_t piece_bytes) {
   journal_.flush();
   ++traffic_.collectives;
   traffic_.collective_bytes += piece_bytes * (size_ - 1);
+}
+
+void Group::all_gather(void* pieces, std::size_t piece_bytes) {
+  begin_collective(piece_bytes);
   communicate([&] {
     if (device_) return device_->all_gather(pieces, piece_bytes);
     mesh_->all_gather(pieces, piece_bytes);
   });
 }
 
+void Group::all_to_all(const void* sent, void* received, std::size_t piece_bytes) {
+  begin_collective(piece_bytes);
+  communicate([&] {
+    if (device_) return device_->all_to_all(sent, received, piece_bytes);
+    mesh_->all_to_all(sent, received, piece_bytes);
+  });
+}
+
+std::span<std::byte> Group::own_memory() {
+  return device_ ? device_->own_memory() : std::span<std::byte>();
+}
+
 void Group::broadcast(std::string& bytes) {
+  send_device_calls();
   communicate([&] { mesh_->broadcast(bytes); });
   ++traffic_.control_messages;
   traffic_.control_bytes += bytes.size();

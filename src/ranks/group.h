@@ -39,13 +39,15 @@ class Group final : public Collective, public RankLink {
   void barrier() { exchange(""); }
   void part();
 
-  // Has all_gather() use what `connect` makes, once a trial has shown that it works. Throws an
+  // Has the collectives use what `connect` makes, once a trial has shown that it works. Throws an
   // Error if it does not, and ends the process if the two take longer than `seconds`.
   void use_device(Backend& backend, double seconds,
                   FunctionRef<std::unique_ptr<DeviceCollective>()> connect);
   void use_nccl(Backend& cuda, double seconds);
 
   void all_gather(void* pieces, std::size_t piece_bytes) override;
+  void all_to_all(const void* sent, void* received, std::size_t piece_bytes) override;
+  std::span<std::byte> own_memory() override;
 
   bool leads() const override { return rank_ == 0; }
   void broadcast(std::string& bytes) override;
@@ -58,6 +60,8 @@ class Group final : public Collective, public RankLink {
   void keep_beating(const std::stop_token& stop);
   [[noreturn]] void lose(const std::string& reason);
   void communicate(FunctionRef<void()> operation);
+  void send_device_calls();
+  void begin_collective(std::size_t piece_bytes);
 
   const int rank_;
   const int size_;

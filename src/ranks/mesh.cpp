@@ -2,6 +2,7 @@
 
 #include <gloo/allgather.h>
 #include <gloo/allgather_ring.h>
+#include <gloo/alltoall.h>
 #include <gloo/broadcast.h>
 #include <gloo/broadcast_one_to_all.h>
 #include <gloo/context.h>
@@ -157,6 +158,14 @@ void Mesh::all_gather(void* pieces, std::size_t piece_bytes) {
     return parts_->gather_quickly(static_cast<char*>(pieces), piece_bytes);
   }
   parts_->gather_in_bulk(static_cast<char*>(pieces), piece_bytes);
+}
+
+void Mesh::all_to_all(const void* sent, void* received, std::size_t piece_bytes) {
+  const std::size_t all_bytes = piece_bytes * parts_->bulk->size;
+  gloo::AlltoallOptions options(parts_->bulk);
+  options.setInput(static_cast<char*>(const_cast<void*>(sent)), all_bytes);  // it only reads them
+  options.setOutput(static_cast<char*>(received), all_bytes);
+  gloo::alltoall(options);
 }
 
 void Mesh::broadcast(std::string& bytes) {

@@ -20,8 +20,9 @@ class Mesh {
 
   // One thread at a time calls these, in the same order on every rank.
   void all_gather(void* pieces, std::size_t piece_bytes);  // in place; may poll while it waits
-  void broadcast(std::string& bytes);                      // from rank 0; the others sleep
-  void barrier();                                          // sleeps
+  void all_to_all(const void* sent, void* received, std::size_t piece_bytes);
+  void broadcast(std::string& bytes);  // from rank 0; the others sleep
+  void barrier();                      // sleeps
 
   // For one other thread: a message each way between rank 0 and another. False once interrupted.
   bool exchange_beat(int peer);

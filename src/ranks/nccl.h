@@ -16,17 +16,22 @@ namespace outrider::ranks {
 class DeviceCollective : public Collective {
  public:
   virtual std::string fault() const = 0;  // empty while all is well; any thread may ask
+
+  // Due before the host waits for another rank, which may itself be waiting for a queued call.
+  virtual void send_queued() = 0;
 };
 
 std::string nccl_version();
 
-// Sets the variables by which NCCL is told where to listen: on the interface of `address`, this
-// machine's on the link. Only across several machines can a user's NCCL_SOCKET_IFNAME name another.
+// Sets NCCL's variables, above all those that tell it where to listen: on the interface of
+// `address`, this machine's on the link. Only across several machines can a user's
+// NCCL_SOCKET_IFNAME name another.
 void confine_nccl(const std::string& address, int nodes);
 
 struct NcclSeat {
   int rank;
   int ranks;
+  int nodes = 1;
 };
 
 // Every rank calls this together. `broadcast` replaces the others' bytes by rank 0's.

@@ -1,9 +1,11 @@
 // Ranks as threads of one process. Processes, and their deaths, are tested end to end.
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <chrono>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <functional>
 #include <numeric>
 #include <random>
@@ -18,6 +20,7 @@
 #include "ranks/group.h"
 #include "ranks/nccl.h"
 #include "ranks/socket.h"
+#include "ranks/trial.h"
 
 namespace outrider::ranks {
 namespace {
@@ -56,6 +59,25 @@ TEST(Group, GathersPiecesOfEverySizeInAnyOrder) {
         EXPECT_TRUE(pieces == expected) << count << " words among " << size;
       }
       EXPECT_EQ(group.traffic().collectives, counts.size());
+    });
+  }
+}
+
+TEST(Group, SendsEachRankItsOwnPiece) {
+  for (const int size : {2, 3, 4}) {
+    on_every_rank(size, [&](Group& group) {
+      for (const int count : {1, 257, 1 << 18}) {
+        const auto word = [&](int from, int to, int i) { return (from * size + to) * count + i; };
+        std::vector<int> sent(static_cast<std::size_t>(count) * size);
+        std::vector<int> expected(sent.size());
+        for (int i = 0; i < count * size; ++i) {
+          sent[i] = word(group.rank(), i / count, i % count);
+          expected[i] = word(i / count, group.rank(), i % count);
+        }
+        std::vector<int> received(sent.size());
+        group.all_to_all(sent.data(), received.data(), count * sizeof(int));
+        EXPECT_TRUE(received == expected) << count << " words among " << size;
+      }
     });
   }
 }
@@ -102,9 +124,22 @@ class FakeDevice final : public DeviceCollective {
   void all_gather(void* pieces, std::size_t piece_bytes) override {
     gather_(static_cast<std::uint32_t*>(pieces), piece_bytes / 4 * size());
   }
+  // As if every rank had sent what this one does.
+  void all_to_all(const void* sent, void* received, std::size_t piece_bytes) override {
+    for (int from = 0; from < size() - lost_pieces; ++from) {
+      std::memcpy(static_cast<char*>(received) + from * piece_bytes,
+                  static_cast<const char*>(sent) + rank() * piece_bytes, piece_bytes);
+    }
+  }
+  std::span<std::byte> own_memory() override { return memory_; }
   std::string fault() const override { return ""; }
+  void send_queued() override { ++sends; }
+
+  int lost_pieces = 0;
+  int sends = 0;
 
  private:
+  std::vector<std::byte> memory_{kSmallBytes};
   const Group& group_;
   Gather gather_;
   std::function<void()> close_;
@@ -128,6 +163,44 @@ TEST(Group, RefusesADeviceThatDamagesItsTrial) {
     EXPECT_THROW(use_fake(group, 120, lose_a_bit, do_nothing), Error);
   });
   on_every_rank(2, [](Group& group) { use_fake(group, 120, count_up, do_nothing); });
+}
+
+TEST(Group, NamesTheSwitchWhenOnlyRepeatedGathersAreDamaged) {
+  on_every_rank(2, [](Group& group) {
+    int calls = 0;
+    const auto stop_early = [&](std::uint32_t* words, std::size_t count) {
+      if (++calls < 8) count_up(words, count);
+    };
+    EXPECT_THAT([&] { use_fake(group, 120, stop_early, do_nothing); },
+                testing::ThrowsMessage<Error>(testing::HasSubstr("OUTRIDER_CUDA_DISABLE=capture")));
+  });
+}
+
+TEST(Group, TriesAnAllToAllAmongThreeRanks) {
+  on_every_rank(3, [](Group& group) { use_fake(group, 120, count_up, do_nothing); });
+  on_every_rank(3, [](Group& group) {
+    const auto connect = [&] {
+      auto device = std::make_unique<FakeDevice>(group, count_up, do_nothing);
+      device->lost_pieces = 1;
+      return device;
+    };
+    EXPECT_THROW(group.use_device(*make_reference_backend(Precision::kFloat32), 120, connect),
+                 Error);
+  });
+}
+
+TEST(Group, StartsQueuedCollectivesBeforeItWaitsForAnotherRank) {
+  on_every_rank(2, [](Group& group) {
+    auto owned = std::make_unique<FakeDevice>(group, count_up, do_nothing);
+    const FakeDevice& device = *owned;
+    group.use_device(*make_reference_backend(Precision::kFloat32), 120,
+                     [&] { return std::move(owned); });
+    std::string bytes;
+    group.broadcast(bytes);
+    EXPECT_EQ(device.sends, 1);
+    group.barrier();
+    EXPECT_EQ(device.sends, 2);
+  });
 }
 
 TEST(GroupDeathTest, NamesTheCureWhenTheFirstCollectiveHangs) {
@@ -196,6 +269,12 @@ TEST(Nccl, IsToldToListenOnTheLinkAlone) {
   EXPECT_THROW(confine_nccl("no address", 1), Error);
 }
 
+TEST(Nccl, IsLeftToMixCapturedAndDirectCalls) {
+  setenv("NCCL_GRAPH_MIXING_SUPPORT", "0", 1);
+  confine_nccl("127.0.0.1", 1);
+  EXPECT_EQ(std::getenv("NCCL_GRAPH_MIXING_SUPPORT"), nullptr);
+}
+
 // This needs no GPU.
 TEST(Nccl, HasEveryFunctionThatIsCalled) {
   try {
@@ -228,6 +307,7 @@ TEST(Nccl, GathersWithOneRankInOrderWithTheOps) {
   }
   cuda->download(values.data(), row.data, kCount * sizeof(float));
   for (int i = 0; i < kCount; ++i) ASSERT_EQ(values[i], 8.0F * i);
+  EXPECT_TRUE(passes_repeated_gathers(*nccl, *cuda));
   EXPECT_EQ(nccl->fault(), "");
 }
 

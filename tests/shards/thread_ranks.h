@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <barrier>
 #include <cstddef>
 #include <cstring>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/function_ref.h"
 #include "ops/collective.h"
 
 namespace outrider::testing {
@@ -31,24 +33,42 @@ class ThreadRank final : public Collective {
   int rank() const override { return rank_; }
   int size() const override { return static_cast<int>(meeting_.offers.size()); }
   int gathers() const { return gathers_; }
+  std::size_t received_bytes() const { return received_bytes_; }
 
   void all_gather(void* pieces, std::size_t piece_bytes) override {
     ++gathers_;
-    auto* const own = static_cast<std::byte*>(pieces);
-    meeting_.offers[rank_] = {own, piece_bytes};
+    exchange(pieces, pieces, piece_bytes, [](int other) { return other; });
+  }
+
+  void all_to_all(const void* sent, void* received, std::size_t piece_bytes) override {
+    exchange(sent, received, piece_bytes, [this](int /*other*/) { return rank_; });
+  }
+
+  // Only enough for a few rows of a tiny model, so that tests meet both kinds of memory.
+  std::span<std::byte> own_memory() override { return std::as_writable_bytes(std::span(memory_)); }
+
+ private:
+  // Takes from each rank the piece that `wanted` names.
+  void exchange(const void* sent, void* received, std::size_t piece_bytes,
+                FunctionRef<int(int other)> wanted) {
+    meeting_.offers[rank_] = {static_cast<const std::byte*>(sent), piece_bytes};
     meeting_.barrier.arrive_and_wait();
     for (int other = 0; other < size(); ++other) {
       const auto [theirs, bytes] = meeting_.offers[other];
       OUTRIDER_ASSERT(bytes == piece_bytes);
-      if (other != rank_) std::memcpy(own + other * bytes, theirs + other * bytes, bytes);
+      std::byte* const to = static_cast<std::byte*>(received) + other * bytes;
+      const std::byte* const from = theirs + wanted(other) * bytes;
+      if (to != from) std::memcpy(to, from, bytes);
     }
+    received_bytes_ += piece_bytes * (size() - 1);
     meeting_.barrier.arrive_and_wait();
   }
 
- private:
   Meeting& meeting_;
   int rank_;
   int gathers_ = 0;
+  std::size_t received_bytes_ = 0;
+  alignas(256) std::array<float, 2048> memory_{};
 };
 
 // What `work` returns on each of so many ranks.

@@ -13,6 +13,9 @@ struct CUstream_st;
 
 // These functions exist in every build. One without CUDA finds no GPU, and says why.
 namespace outrider {
+namespace cuda {
+class Recording;
+}
 
 struct GpuInfo {
   std::string name;
@@ -53,5 +56,14 @@ double measure_gpu_bandwidth(Backend& backend);
 
 // Lets another library put work on a CUDA back end's stream, in order with its ops.
 void on_cuda_stream(Backend& backend, FunctionRef<void(CUstream_st*)> operation);
+
+// Captures such work without running it. Null if OUTRIDER_CUDA_DISABLE forbids that; throws an
+// Error if CUDA cannot. The back end must outlive the result.
+std::shared_ptr<const cuda::Recording> record_on_cuda_stream(
+    Backend& backend, FunctionRef<void(CUstream_st*)> operation);
+// Queues it like an op, so that it can run inside a graph.
+void replay_on_cuda_stream(Backend& backend, const cuda::Recording& recording);
+// Starts the replays that are still queued, without waiting for them.
+void send_cuda_replays(Backend& backend);
 
 }  // namespace outrider

@@ -41,6 +41,7 @@ struct KernelInfo {
 };
 
 struct DeviceOptions;
+class Recording;
 
 // One GPU and one stream of work on it. Work is queued, takes effect in order, and is sent in
 // batches. A batch with the kernels and grids of an earlier one is replayed as a graph, in which
@@ -75,6 +76,10 @@ class Device {
                std::size_t shared_bytes);
   // Sends what is queued, then lets another library put its own work on the stream.
   void enqueue_foreign(FunctionRef<void(CUstream_st*)> operation);
+  // Captures such work, or gives null if that is switched off. A replay is queued like a kernel.
+  std::shared_ptr<const Recording> record(FunctionRef<void(CUstream_st*)> operation);
+  void replay(const Recording& recording);
+  void send_replays();  // sends what is queued, if that includes any
 
   // Returns when all work is done. Throws an Error if any failed.
   void wait();

@@ -21,5 +21,13 @@ double measure_gpu_bandwidth(Backend& /*backend*/) { fail(kAbsent); }
 void on_cuda_stream(Backend& /*backend*/, FunctionRef<void(CUstream_st*)> /*operation*/) {
   fail(kAbsent);
 }
+std::shared_ptr<const cuda::Recording> record_on_cuda_stream(
+    Backend& /*backend*/, FunctionRef<void(CUstream_st*)> /*operation*/) {
+  fail(kAbsent);
+}
+void replay_on_cuda_stream(Backend& /*backend*/, const cuda::Recording& /*recording*/) {
+  fail(kAbsent);
+}
+void send_cuda_replays(Backend& /*backend*/) { fail(kAbsent); }
 
 }  // namespace outrider

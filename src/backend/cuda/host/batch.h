@@ -17,6 +17,10 @@ class Batch {
 
   std::size_t size() const { return entries_.size(); }
   Launch operator[](std::size_t index) const;  // valid until the batch changes
+  bool ends_with_kernel() const {
+    return !entries_.empty() && entries_.back().recording == nullptr;
+  }
+  bool has_recordings() const { return has_recordings_; }
 
   // A batch's form is all but its parameters. Batches of one form can share a graph.
   std::uint64_t form_hash() const { return form_hash_; }
@@ -29,6 +33,7 @@ class Batch {
     Grid grid;
     std::size_t shared_bytes;
     bool overlaps;
+    const Recording* recording;
     std::size_t offset;  // of its parameters
 
     bool operator==(const Entry&) const = default;
@@ -37,6 +42,7 @@ class Batch {
   std::vector<Entry> entries_;
   std::vector<std::byte> parameters_;
   std::uint64_t form_hash_ = 0;
+  bool has_recordings_ = false;
 };
 
 }  // namespace outrider::cuda

@@ -10,6 +10,10 @@
 namespace outrider {
 namespace {
 
+cuda::Device& device_of(Backend& backend) {
+  return dynamic_cast<cuda::CudaBackend&>(backend).device();
+}
+
 // Graphs and overlap lean on the driver more than anything else does, and they change no bit.
 std::unique_ptr<Backend> retry_plainly(Precision precision, cuda::DeviceOptions options,
                                        const std::string& failure) {
@@ -75,7 +79,18 @@ std::unique_ptr<Backend> make_cuda_rehearsal(Precision precision, int ordinal) {
 }
 
 void on_cuda_stream(Backend& backend, FunctionRef<void(CUstream_st*)> operation) {
-  dynamic_cast<cuda::CudaBackend&>(backend).device().enqueue_foreign(operation);
+  device_of(backend).enqueue_foreign(operation);
 }
+
+std::shared_ptr<const cuda::Recording> record_on_cuda_stream(
+    Backend& backend, FunctionRef<void(CUstream_st*)> operation) {
+  return device_of(backend).record(operation);
+}
+
+void replay_on_cuda_stream(Backend& backend, const cuda::Recording& recording) {
+  device_of(backend).replay(recording);
+}
+
+void send_cuda_replays(Backend& backend) { device_of(backend).send_replays(); }
 
 }  // namespace outrider

@@ -20,6 +20,7 @@
 namespace outrider::cuda {
 namespace {
 
+constexpr KernelInfo kReplay{"collective", nullptr, 0, 0};  // as errors and profiles name it
 constexpr int kOldestCapability = 80;
 constexpr std::size_t kLargestStagedUpload = 1 << 20;
 constexpr std::size_t kMostStagedBytes = 16 << 20;
@@ -40,6 +41,7 @@ struct Device::Parts {
     if (!options.profile_path.empty()) profiler.emplace(gpu, options.profile_path);
   }
 
+  void add(const Launch& launch);
   void send();
   void drain();
   void rest();
@@ -65,10 +67,23 @@ struct Device::Parts {
   std::uintptr_t next_invented = std::uintptr_t{1} << 56;  // where no memory is
 };
 
-void Device::Parts::send() {
-  staging.send();
-  if (batch.size() == 0) return;
+void Device::Parts::add(const Launch& launch) {
+  batch.add(launch);
+  if (options.queue) {
+    if (batch.size() == batch_limit(batches_sent)) send();
+    return;
+  }
   try {
+    drain();
+  } catch (const Error& error) {
+    fail("the kernel {}: {}", launch.kernel->name, error.what());
+  }
+}
+
+void Device::Parts::send() {
+  try {
+    staging.send();
+    if (batch.size() == 0) return;
     if (profiler) {
       profiler->run(batch);
     } else {
@@ -199,25 +214,41 @@ void Device::enqueue(const KernelInfo& kernel, const void* parameters, Grid grid
   if (known == parts.fit_to_overlap.end()) {
     known = parts.fit_to_overlap.emplace(&kernel, parts.gpu.prepare(kernel)).first;
   }
-  // What comes before a batch may be a copy or a foreign kernel, so its first launch waits fully.
-  const bool overlaps = parts.options.overlap && known->second && parts.batch.size() > 0;
-  parts.batch.add({&kernel, grid, shared_bytes, overlaps, parameters});
+  // Only our own kernels can be overlapped, and what comes before a batch may be anything.
+  const bool overlaps = parts.options.overlap && known->second && parts.batch.ends_with_kernel();
   if (parts.log != nullptr) parts.log->push_back(&kernel);
-
-  if (parts.options.queue) {
-    if (parts.batch.size() == batch_limit(parts.batches_sent)) parts.send();
-    return;
-  }
-  try {
-    parts.drain();
-  } catch (const Error& error) {
-    fail("the kernel {}: {}", kernel.name, error.what());
-  }
+  parts.add({&kernel, grid, shared_bytes, overlaps, parameters});
 }
 
 void Device::enqueue_foreign(FunctionRef<void(CUstream_st*)> operation) {
   parts_->send();
   operation(parts_->gpu.stream());
+}
+
+std::shared_ptr<const Recording> Device::record(FunctionRef<void(CUstream_st*)> operation) {
+  Parts& parts = *parts_;
+  if (!parts.options.graphs || !parts.options.capture) return nullptr;
+  parts.drain();  // the library may wait for another process, which waits for what is queued
+  return {new Recording(parts.gpu, operation), [this](const Recording* recording) {
+            try {
+              send_replays();
+            } catch (const Error&) {  // the queue is empty now, and the next wait fails too
+            }
+            parts_->graphs.clear();  // they hold copies of it
+            delete recording;
+          }};
+}
+
+void Device::replay(const Recording& recording) {
+  Parts& parts = *parts_;
+  const bool runs_alone = !parts.graphs.nests_recordings();
+  if (runs_alone) parts.send();
+  parts.add({.kernel = &kReplay, .recording = &recording});
+  if (runs_alone) parts.send();
+}
+
+void Device::send_replays() {
+  if (parts_->batch.has_recordings()) parts_->send();
 }
 
 void Device::wait() {

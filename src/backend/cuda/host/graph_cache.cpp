@@ -56,6 +56,12 @@ bool GraphCache::try_as_graph(const Batch& batch, int place) {
         "--gpu-memory-utilization leaves room",
         most_forms_);
     return false;
+  } catch (const Error& error) {
+    if (!batch.has_recordings()) throw;
+    nests_recordings_ = false;
+    log::warning("NCCL's calls run between CUDA graphs from now on, which costs only speed: {}",
+                 error.what());
+    return false;
   }
 }
 

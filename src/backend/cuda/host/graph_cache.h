@@ -24,6 +24,9 @@ class GraphCache {
 
   void clear();
 
+  // False once CUDA has refused a graph that holds a recording.
+  bool nests_recordings() const { return nests_recordings_; }
+
  private:
   struct Form {
     std::uint64_t key;
@@ -38,6 +41,7 @@ class GraphCache {
 
   Gpu& gpu_;
   std::size_t most_forms_;
+  bool nests_recordings_ = true;
   std::list<Form> forms_;  // the latest first
   std::unordered_map<std::uint64_t, std::list<Form>::iterator> by_key_;
 };

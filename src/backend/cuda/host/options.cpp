@@ -31,6 +31,8 @@ DeviceOptions options_from_environment(int ordinal) {
   for (std::string name; std::getline(names >> std::ws, name, ',');) {
     if (name == "graphs") {
       options.graphs = false;
+    } else if (name == "capture") {
+      options.capture = false;
     } else if (name == "overlap") {
       options.overlap = false;
     } else if (name == "prefetch") {
@@ -40,8 +42,10 @@ DeviceOptions options_from_environment(int ordinal) {
     } else if (name == "queue") {
       options.queue = false;
     } else {
-      fail("OUTRIDER_CUDA_DISABLE: '{}' is unknown; list graphs, overlap, prefetch, pool or queue",
-           name);
+      fail(
+          "OUTRIDER_CUDA_DISABLE: '{}' is unknown; list graphs, capture, overlap, prefetch, pool "
+          "or queue",
+          name);
     }
   }
   return options;

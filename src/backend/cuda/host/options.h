@@ -11,6 +11,7 @@ namespace outrider::cuda {
 struct DeviceOptions {
   int ordinal = 0;
   bool graphs = true;
+  bool capture = true;   // graphs take in other libraries' work
   bool overlap = true;   // a kernel may start before the last has ended
   bool prefetch = true;  // a matmul asks the cache for the weight that is likely to come next
   bool pool = true;      // off: each buffer is an allocation, whose bounds tools can check

@@ -23,8 +23,9 @@ struct Launch {
   const KernelInfo* kernel;
   Grid grid;
   std::size_t shared_bytes;
-  bool overlaps;           // it may start before the launch before it has ended
-  const void* parameters;  // copied by the call that is given them
+  bool overlaps;                         // it may start before the launch before it has ended
+  const void* parameters;                // copied by the call that is given them
+  const Recording* recording = nullptr;  // if set, it runs, and the kernel is only a name
 };
 
 // A GPU and one stream on it. Any one thread at a time may call it.
@@ -72,6 +73,20 @@ class Event {
  private:
   struct State;
   Gpu& gpu_;
+  std::unique_ptr<State> state_;
+};
+
+// Work that another library put on the stream, captured instead of run. It is launched like a
+// kernel, alone or in a Graph, but has no parameters and overlaps nothing.
+class Recording {
+ public:
+  Recording(Gpu& gpu, FunctionRef<void(CUstream_st*)> operation);
+  ~Recording();
+
+ private:
+  friend Gpu;
+  friend class Graph;
+  struct State;
   std::unique_ptr<State> state_;
 };
 

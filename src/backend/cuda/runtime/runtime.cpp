@@ -50,6 +50,24 @@ cudaKernelNodeParams node_of(const cuda::Launch& launch) {
   return node;
 }
 
+// A graph, and the form of it that can be launched.
+struct OwnedGraph {
+  OwnedGraph() = default;
+  OwnedGraph(const OwnedGraph&) = delete;
+  ~OwnedGraph() {
+    if (executable != nullptr) cudaGraphExecDestroy(executable);
+    if (graph != nullptr) cudaGraphDestroy(graph);
+  }
+
+  void instantiate() { check(cudaGraphInstantiate(&executable, graph, 0), "instantiate a graph"); }
+  void launch(cudaStream_t stream) const {
+    check(cudaGraphLaunch(executable, stream), "run a graph");
+  }
+
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+};
+
 }  // namespace
 
 GpuList find_gpus() {
@@ -82,6 +100,8 @@ struct Gpu::State {
   int ordinal;
   cudaStream_t stream = nullptr;
 };
+
+struct Recording::State : OwnedGraph {};
 
 Gpu::Gpu(int ordinal) : info_(describe(ordinal)), state_(std::make_unique<State>(State{ordinal})) {
   check(cudaSetDevice(ordinal), fmt::format("open GPU {}", ordinal));
@@ -159,6 +179,7 @@ bool Gpu::prepare(const KernelInfo& kernel) {
 }
 
 void Gpu::launch(const Launch& launch) {
+  if (launch.recording != nullptr) return launch.recording->state_->launch(stream());
   const cudaKernelNodeParams node = node_of(launch);
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
@@ -205,17 +226,26 @@ double Event::seconds_since(const Event& earlier) const {
   return milliseconds / 1e3;
 }
 
-struct Graph::State {
-  State() = default;
-  State(const State&) = delete;
-  ~State() {
-    if (executable != nullptr) cudaGraphExecDestroy(executable);
-    if (graph != nullptr) cudaGraphDestroy(graph);
+Recording::Recording(Gpu& gpu, FunctionRef<void(CUstream_st*)> operation)
+    : state_(std::make_unique<State>()) {
+  CUstream_st* const stream = gpu.stream();
+  // The library's own threads may go on calling CUDA meanwhile.
+  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "begin a capture");
+  try {
+    operation(stream);
+  } catch (...) {
+    cudaStreamEndCapture(stream, &state_->graph);  // or the stream would run nothing more
+    cudaGetLastError();
+    throw;
   }
+  check(cudaStreamEndCapture(stream, &state_->graph), "end a capture");
+  state_->instantiate();
+}
 
-  cudaGraph_t graph = nullptr;  // patches name its nodes
-  std::vector<cudaGraphNode_t> nodes;
-  cudaGraphExec_t executable = nullptr;
+Recording::~Recording() = default;
+
+struct Graph::State : OwnedGraph {
+  std::vector<cudaGraphNode_t> nodes;  // which patches name
 };
 
 Graph::Graph(Gpu& gpu, std::span<const Launch> launches)
@@ -225,9 +255,15 @@ Graph::Graph(Gpu& gpu, std::span<const Launch> launches)
   std::vector<cudaGraphNode_t>& nodes = state_->nodes;
   nodes.resize(launches.size());
   for (std::size_t i = 0; i < launches.size(); ++i) {
-    const cudaKernelNodeParams node = node_of(launches[i]);
-    check_kernel(cudaGraphAddKernelNode(&nodes[i], state_->graph, nullptr, 0, &node),
-                 *launches[i].kernel);
+    if (const Recording* recording = launches[i].recording) {
+      check(cudaGraphAddChildGraphNode(&nodes[i], state_->graph, nullptr, 0,
+                                       recording->state_->graph),
+            "nest a graph");
+    } else {
+      const cudaKernelNodeParams node = node_of(launches[i]);
+      check_kernel(cudaGraphAddKernelNode(&nodes[i], state_->graph, nullptr, 0, &node),
+                   *launches[i].kernel);
+    }
     if (i == 0) continue;
     cudaGraphEdgeData edge{};
     if (launches[i].overlaps) {
@@ -237,7 +273,7 @@ Graph::Graph(Gpu& gpu, std::span<const Launch> launches)
     check(cudaGraphAddDependencies(state_->graph, &nodes[i - 1], &nodes[i], &edge, 1),
           "link a graph");
   }
-  check(cudaGraphInstantiate(&state_->executable, state_->graph, 0), "instantiate a graph");
+  state_->instantiate();
 }
 
 Graph::~Graph() = default;
@@ -249,7 +285,7 @@ void Graph::patch(std::size_t index, const Launch& launch) {
                *launch.kernel);
 }
 
-void Graph::replay() { check(cudaGraphLaunch(state_->executable, gpu_.stream()), "run a graph"); }
+void Graph::replay() { state_->launch(gpu_.stream()); }
 
 }  // namespace cuda
 }  // namespace outrider

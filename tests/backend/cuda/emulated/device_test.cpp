@@ -138,6 +138,42 @@ TEST_F(CudaDevice, ForeignWorkComesAfterWhatWasQueued) {
   EXPECT_EQ(counts().synchronisations, before.synchronisations);
 }
 
+TEST_F(CudaDevice, RecordingsKeepTheirPlacesInGraphs) {
+  int* const cell = reinterpret_cast<int*>(cells_.get());
+  const auto record_digit = [&](int digit) {
+    return device_.record([&](CUstream_st* stream) {
+      emulator::enqueue(stream, [=] { cell[1] = 10 * cell[1] + digit; });
+    });
+  };
+  const auto append = [&](int start, const cuda::Recording& first, const cuda::Recording& second) {
+    device_.upload(cell + 1, &start, sizeof start);
+    device_.replay(first);
+    device_.replay(second);
+    device_.replay(first);
+    device_.copy(cell, cell + 1, sizeof(int));
+    int result = 0;
+    device_.download(&result, cell, sizeof result);
+    return result;
+  };
+  const auto before = counts();
+  auto one = record_digit(1);
+  const auto two = record_digit(2);
+  for (int step = 1; step <= 5; ++step) {
+    EXPECT_EQ(append(step, *one, *two), 1000 * step + 121);
+    EXPECT_EQ(append(step, *two, *one), 1000 * step + 212);
+  }
+  EXPECT_EQ(counts().graphs - before.graphs, 2);
+  EXPECT_EQ(counts().replays - before.replays, 6);
+
+  device_.zero(cell + 1, sizeof(int));
+  device_.replay(*one);
+  one.reset();  // what was queued still runs, and no graph is left to hold it
+  EXPECT_EQ(counts().live_graphs, before.live_graphs);
+  int result = 0;
+  device_.download(&result, cell + 1, sizeof result);
+  EXPECT_EQ(result, 1);
+}
+
 TEST_F(CudaDevice, ManyPagesTakeFewAllocations) {
   const auto before = counts();
   std::vector<Buffer> pages(5000);

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
+
+struct CUstream_st;
 
 // The emulated GPUs take their settings from the environment, whenever one is opened:
 //   OUTRIDER_EMULATED_GPUS        how many there are (1)
@@ -30,6 +33,9 @@ struct Counts {
 };
 
 Counts counts();
+
+// Puts work on a stream, as another library would. It may touch the device's memory.
+void enqueue(CUstream_st* stream, std::function<void()> work);
 
 // Every kernel in the program, by its handle: text that holds the name of its type.
 std::map<const void*, std::string>& all_kernels();

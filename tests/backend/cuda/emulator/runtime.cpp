@@ -138,6 +138,10 @@ emulator::Counts emulator::counts() {
   return machine->counts;
 }
 
+void emulator::enqueue(CUstream_st* stream, std::function<void()> work) {
+  stream->work.emplace_back([work = std::move(work)](DeviceMemory&) { work(); });
+}
+
 std::map<const void*, std::string>& emulator::all_kernels() {
   static std::map<const void*, std::string> kernels;
   return kernels;
@@ -166,6 +170,24 @@ struct Gpu::State : CUstream_st {
     });
   }
 };
+
+struct Recording::State {
+  CUstream_st captured;
+
+  // A graph and a lone launch both come here.
+  static void add(CUstream_st& stream, const Launch& launch) {
+    if (launch.recording == nullptr) return stream.add(launch);
+    const auto& work = launch.recording->state_->captured.work;
+    stream.work.insert(stream.work.end(), work.begin(), work.end());
+  }
+};
+
+Recording::Recording(Gpu& /*gpu*/, FunctionRef<void(CUstream_st*)> operation)
+    : state_(std::make_unique<State>()) {
+  operation(&state_->captured);
+}
+
+Recording::~Recording() = default;
 
 Gpu::Gpu(int ordinal) : info_(describe()), state_(std::make_unique<State>()) {
   if (ordinal >= setting("GPUS", 1)) fail("CUDA failed to find GPU {}", ordinal);
@@ -217,7 +239,7 @@ bool Gpu::prepare(const KernelInfo& kernel) {
 
 void Gpu::launch(const Launch& launch) {
   ++Locked()->counts.launches;
-  state_->add(launch);
+  Recording::State::add(*state_, launch);
 }
 
 void Gpu::pause(std::chrono::microseconds /*duration*/) {}  // work is put off anyway
@@ -284,7 +306,7 @@ void Graph::patch(std::size_t index, const Launch& launch) {
 void Graph::replay() {
   ++Locked()->counts.replays;
   if (gpu_.stream()->broken == "graphs") return;
-  for (const Recorded& node : state_->nodes) gpu_.stream()->add(node.get());
+  for (const Recorded& node : state_->nodes) Recording::State::add(*gpu_.stream(), node.get());
 }
 
 }  // namespace cuda

@@ -39,8 +39,8 @@ cudaError_t cudaSetDevice(int device) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* gpu, int /*device*/) {
   std::strcpy(gpu->name, "traced GPU");
-  gpu->major = kCapability / 10;
-  gpu->minor = kCapability % 10;
+  gpu->major = machine().settings.capability / 10;
+  gpu->minor = machine().settings.capability % 10;
   gpu->multiProcessorCount = kMultiprocessors;
   gpu->sharedMemPerBlockOptin = kSharedBytes;
   gpu->totalGlobalMem = kMemoryBytes;
@@ -88,7 +88,10 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
   if (!machine().device_memory.holds(uploads ? to : from, bytes)) {
     return refuse("the copy lies outside any allocation");
   }
-  if (!uploads) std::memset(to, 0, bytes);
+  if (uploads && !machine().pinned_memory.holds(from, bytes)) {
+    return refuse("the source is not pinned, which is allowed but can be very slow");
+  }
+  if (!uploads) std::memset(to, machine().settings.fault == Fault::kOnesForZeros ? 1 : 0, bytes);
   return cudaSuccess;
 }
 
@@ -102,7 +105,8 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  if (stream->capture != nullptr) return refuse("the stream is being captured");
   ++machine().trace.waits;
   return cudaSuccess;
 }

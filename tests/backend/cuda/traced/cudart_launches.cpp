@@ -2,10 +2,13 @@
 
 #include <cxxabi.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <iterator>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "backend/cuda/traced/machine.h"
 #include "backend/cuda/traced/work.h"
@@ -53,7 +56,13 @@ void count(const Kernel& kernel) {
 
 }  // namespace
 
-cudaError_t launch_collective(cudaStream_t /*stream*/) {
+cudaError_t launch_collective(cudaStream_t stream, std::shared_ptr<const void> held) {
+  if (CUgraph_st* graph = stream->capture) {
+    if (machine().settings.fault == Fault::kCapture) return refuse("the planted fault of captures");
+    const CUgraphNode_st* last = graph->nodes.empty() ? nullptr : &graph->nodes.back();
+    graph->nodes.push_back({.graph = graph, .collectives = {std::move(held)}, .earlier = last});
+    return cudaSuccess;
+  }
   ++machine().trace.collectives;
   ++machine().trace.lone_launches;
   return cudaSuccess;
@@ -81,7 +90,7 @@ void __cudaPopCallConfiguration() { std::abort(); }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* handle) {
   if (find_kernel(handle) == nullptr) return refuse("the kernel is not registered");
-  attributes->ptxVersion = kCapability;
+  attributes->ptxVersion = 90;
   return cudaSuccess;
 }
 
@@ -120,8 +129,30 @@ cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph,
                                    const cudaKernelNodeParams* launch) {
   if (const cudaError_t status = check_launch(*launch); status != cudaSuccess) return status;
   *node = &graph->nodes.emplace_back(
-      CUgraphNode_st{graph, find_kernel(launch->func), count > 0 ? earlier[0] : nullptr});
+      CUgraphNode_st{graph, find_kernel(launch->func), {}, count > 0 ? earlier[0] : nullptr});
   return cudaSuccess;
+}
+
+cudaError_t cudaGraphAddChildGraphNode(cudaGraphNode_t* node, cudaGraph_t graph,
+                                       const cudaGraphNode_t* earlier, std::size_t count,
+                                       cudaGraph_t child) {
+  if (machine().settings.fault == Fault::kNesting) return refuse("the planted fault of nesting");
+  *node = &graph->nodes.emplace_back(
+      CUgraphNode_st{.graph = graph, .earlier = count > 0 ? earlier[0] : nullptr});
+  for (const CUgraphNode_st& inner : child->nodes) {
+    std::ranges::copy(inner.collectives, std::back_inserter((*node)->collectives));
+  }
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+  if (stream->capture != nullptr) return refuse("the stream is being captured");
+  return cudaGraphCreate(&stream->capture, 0);
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  *graph = std::exchange(stream->capture, nullptr);
+  return *graph != nullptr ? cudaSuccess : refuse("the stream is not being captured");
 }
 
 cudaError_t cudaGraphAddDependencies(cudaGraph_t graph, const cudaGraphNode_t* from,
@@ -133,6 +164,9 @@ cudaError_t cudaGraphAddDependencies(cudaGraph_t graph, const cudaGraphNode_t* f
     const bool overlaps = edge.type == cudaGraphDependencyTypeProgrammatic;
     if (overlaps != (edge.from_port == cudaGraphKernelNodePortProgrammatic) || edge.to_port != 0) {
       return refuse("the edge's ports do not suit its type");
+    }
+    if (overlaps && (from[i]->kernel == nullptr || to[i]->kernel == nullptr)) {
+      return refuse("only kernels can overlap");
     }
     to[i]->earlier = from[i];
   }
@@ -166,7 +200,10 @@ cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t executable, cudaGra
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t /*stream*/) {
-  for (const CUgraphNode_st& node : executable->copy.nodes) count(*node.kernel);
+  for (const CUgraphNode_st& node : executable->copy.nodes) {
+    if (node.kernel != nullptr) count(*node.kernel);
+    machine().trace.collectives += static_cast<int>(node.collectives.size());
+  }
   ++machine().trace.graph_launches;
   return cudaSuccess;
 }

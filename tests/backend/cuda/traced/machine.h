@@ -3,7 +3,9 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 
 #include "backend/cuda/traced/trace.h"
@@ -13,7 +15,6 @@ namespace outrider::traced {
 
 // The GPUs are H100s.
 constexpr int kGpus = 8;
-constexpr int kCapability = 90;
 constexpr int kMultiprocessors = 132;
 constexpr std::size_t kSharedBytes = 227 << 10;
 constexpr std::size_t kMemoryBytes = std::size_t{80} << 30;
@@ -36,7 +37,22 @@ struct Kernel {
   std::size_t most_shared_bytes = 48 << 10;  // until it asks for more
 };
 
+enum class Fault : std::uint8_t {
+  kNone,
+  kCapture,       // NCCL refuses to be captured
+  kNesting,       // CUDA refuses a graph within a graph
+  kOnesForZeros,  // in downloads
+};
+
+// What a test may change.
+struct Settings {
+  Fault fault = Fault::kNone;
+  int capability = 90;
+  int nccl_version = 22809;
+};
+
 struct Machine {
+  Settings settings;
   Trace trace;
   Blocks device_memory;
   Blocks pinned_memory;
@@ -49,7 +65,7 @@ Machine& machine();
 // The result of a call that CUDA would not allow. cudaGetErrorString() then gives the reason.
 cudaError_t refuse(std::string reason);
 
-// Puts a collective on the stream, for NCCL's stand-in.
-cudaError_t launch_collective(cudaStream_t stream);
+// Puts a collective on the stream, for NCCL's stand-in. A graph that captures it keeps `held`.
+cudaError_t launch_collective(cudaStream_t stream, std::shared_ptr<const void> held);
 
 }  // namespace outrider::traced

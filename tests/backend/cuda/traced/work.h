@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <deque>
+#include <memory>
 #include <vector>
 
 #include "backend/cuda/traced/machine.h"
@@ -11,8 +12,9 @@
 
 struct CUgraphNode_st {
   const CUgraph_st* graph = nullptr;
-  const outrider::traced::Kernel* kernel = nullptr;
-  const CUgraphNode_st* earlier = nullptr;  // the node that it depends on
+  const outrider::traced::Kernel* kernel = nullptr;      // null for a collective, or a nested graph
+  std::vector<std::shared_ptr<const void>> collectives;  // each holds on to its communicator
+  const CUgraphNode_st* earlier = nullptr;               // the node that it depends on
 };
 
 struct CUgraph_st {
@@ -24,4 +26,6 @@ struct CUgraphExec_st {
   CUgraph_st copy;
 };
 
-struct CUstream_st {};
+struct CUstream_st {
+  CUgraph_st* capture = nullptr;
+};
