@@ -35,6 +35,7 @@ struct NcclSeat {
 };
 
 // Every rank calls this together. `broadcast` replaces the others' bytes by rank 0's.
+// `cuda` must outlive the result.
 std::unique_ptr<DeviceCollective> make_nccl_collective(Backend& cuda, const NcclSeat& seat,
                                                        FunctionRef<void(std::string&)> broadcast);
 
