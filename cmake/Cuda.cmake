@@ -33,10 +33,10 @@ elseif(CUDAToolkit_VERSION VERSION_LESS 13.0)
 endif()
 set(OUTRIDER_WITH_CUDA ON)
 
-# No kernel spills a register under CUDA 13.0, and ptxas keeps it so. A later one allots registers
-# in its own way, and a spill there costs only speed, so it is a warning.
+# A spilled register costs only speed, so it must not stop a user's build. CI forbids it under CUDA
+# 13.0, where no kernel has one; a later ptxas allots registers in its own way.
 set(ptxas_flags --warn-on-spills)
-if(CUDAToolkit_VERSION VERSION_LESS 13.1)
+if("$ENV{OUTRIDER_CUDA_FORBID_SPILLS}" AND CUDAToolkit_VERSION VERSION_LESS 13.1)
   string(APPEND ptxas_flags ,--warning-as-error)
 endif()
 

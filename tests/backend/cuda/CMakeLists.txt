@@ -7,7 +7,7 @@
 # That needs no toolkit; emulator/emulator.h lists its settings. Every .cu and .cpp file under
 # src/backend/cuda is found by itself. To compile for GPUs, which also checks for spills:
 #
-#   cmake --preset release -DOUTRIDER_CUDA_ARCHITECTURES=90
+#   OUTRIDER_CUDA_FORBID_SPILLS=1 cmake --preset release -DOUTRIDER_CUDA_ARCHITECTURES=90
 #   ninja -C build/release outrider_backend_cuda cuda_test
 #
 # Tests in this folder run both on the emulator and on a GPU; those in emulated/ on the emulator.
