@@ -13,7 +13,7 @@ SOURCES = $(shell find . -path ./build -prune -o -path ./.git -prune -o -type f 
 CXX_FILES = $(filter %.cpp %.h %.cu %.cuh,$(SOURCES))
 SHELL_FILES = $(filter %.sh,$(SOURCES)) .ci/run
 
-.PHONY: outrider demo test test-aarch64 cross-build gpu-checks fuzz lint format clean help
+.PHONY: outrider demo test test-aarch64 cross-build cross-cuda gpu-checks fuzz lint format clean help
 .NOTPARALLEL:
 
 outrider: ## Build the program, build/release/outrider (the default)
@@ -39,11 +39,14 @@ cross-build: ## Cross-compile the whole program for aarch64, and try each family
 	scripts/setup.sh cross
 	scripts/cross-build.sh --parallel $(JOBS)
 
-gpu-checks: ## Pack every check that needs a GPU into build/release/gpu-checks.tar.gz
-	scripts/setup.sh test
+cross-cuda: ## Cross-compile the CUDA back end for aarch64, and start it under qemu-user
+	scripts/setup.sh cross-cuda
+	scripts/cross-cuda.sh --parallel $(JOBS)
+
+gpu-checks: ## Pack every check that needs a GPU into build/release/gpu-checks.tar.xz
+	scripts/setup.sh gpu-checks
 	cmake --preset $(PRESET) --log-level=WARNING
-	cmake --build --preset $(PRESET) --parallel $(JOBS) --target outrider cuda_test cuda_matmul_benchmark
-	scripts/gpu-bundle.sh $(BUILD)
+	cmake --build --preset $(PRESET) --parallel $(JOBS) --target gpu_bundle
 
 fuzz: ## Fuzz each parser for ten minutes; try FUZZ='jinja --seconds 60' too
 	scripts/setup.sh fuzz

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing for one job, on Debian 12 or later and Ubuntu 22.04 or later.
-# Usage: scripts/setup.sh build|test|aarch64|cross|fuzz|lint|benchmarks
+# Usage: scripts/setup.sh build|test|aarch64|cross|cross-cuda|gpu-checks|fuzz|lint|benchmarks
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -112,11 +112,13 @@ case $job in
     ;;
   aarch64) install_packages "${build_packages[@]}" "${aarch64_packages[@]}" ;;
   cross) install_packages "${build_packages[@]}" "${cross_packages[@]}" ;;
+  cross-cuda) install_packages "${build_packages[@]}" g++-aarch64-linux-gnu qemu-user ;;
+  gpu-checks) install_packages "${build_packages[@]}" xz-utils ;;
   fuzz) install_packages "${build_packages[@]}" "${fuzz_packages[@]}" ;;
   lint)
     install_packages "${build_packages[@]}" "${lint_packages[@]}"
     install_python_packages
     ;;
   benchmarks) install_packages "${benchmark_packages[@]}" ;;
-  *) die "usage: scripts/setup.sh build|test|aarch64|cross|fuzz|lint|benchmarks" ;;
+  *) die "usage: scripts/setup.sh build|test|aarch64|cross|cross-cuda|gpu-checks|fuzz|lint|benchmarks" ;;
 esac

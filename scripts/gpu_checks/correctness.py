@@ -1,76 +1,87 @@
-"""The op suite, conformance, bit identity and compute-sanitizer."""
+"""The op suite, conformance, bit identity, NCCL and compute-sanitizer."""
 
 import fnmatch
 import json
 import shlex
-import shutil
 import sys
+from collections.abc import Sequence
 from functools import partial
 
-from .session import Check, Failed, Json, Session, Skipped
+from .machine import count_gpus, find_tool
+from .session import Absent, Check, Failed, Json, Session
 
 GPU_TESTS = "--gtest_filter=-Cpu*:KernelSets.*"
 SHARDS = 8
 # Short tests that reach every kernel between them.
 SANITIZED_TESTS = "--gtest_filter=Instructions.*:SelfTest.*"
-PLAINEST = "graphs,overlap"
+PLAINEST = ("graphs", "overlap")
+CASES_ON_TWO_GPUS = ("qwen3.dflash-zlab", "qwen3_5_moe.mtp")
 
 
 def passed(output: str) -> str:
     return next((line for line in output.splitlines() if "PASSED" in line), "").strip()
 
 
-def op_suite(session: Session) -> list[Check]:
-    def shard(index: int) -> str:
-        command = [session.op_tests, GPU_TESTS]
-        shards = {"GTEST_TOTAL_SHARDS": str(SHARDS), "GTEST_SHARD_INDEX": str(index)}
-        return passed(session.run(f"ops-{index}", command, "", 120, **shards))
+def op_suite(session: Session, imitated: str = "") -> list[Check]:
+    def run(name: str, index: int) -> str:
+        env = {"GTEST_TOTAL_SHARDS": str(SHARDS), "GTEST_SHARD_INDEX": str(index)}
+        if imitated:
+            env["OUTRIDER_CUDA_IMITATE"] = imitated
+        command = [session.files.op_tests, GPU_TESTS]
+        return passed(session.run(name.replace(" ", "-"), command, env=env).output)
 
-    return [Check(f"ops {index}", partial(shard, index)) for index in range(SHARDS)]
+    names = [f"ops {index}" + (f" as {imitated}" if imitated else "") for index in range(SHARDS)]
+    return [
+        Check(name, partial(run, name, index), is_routine=True) for index, name in enumerate(names)
+    ]
 
 
 def cases(session: Session) -> dict[str, Json]:
     return {
         path.stem: json.loads(path.read_text())
-        for path in sorted((session.conformance / "cases").glob("*.json"))
+        for path in sorted((session.files.conformance / "cases").glob("*.json"))
         if any(fnmatch.fnmatch(path.stem, pattern) for pattern in session.cases)
     }
 
 
-def conformance(session: Session) -> list[Check]:
-    def run(name: str) -> str:
-        script = session.conformance / "run.py"
-        program = shlex.quote(str(session.program))
-        command = [sys.executable, script, program, name, "--flags=--device cuda"]
-        return session.run(f"conformance-{name}", command).splitlines()[-1]
+def conform(session: Session, log: str, names: Sequence[str], flags: str = "") -> str:
+    command = [sys.executable, session.files.conformance / "run.py"]
+    command += [shlex.quote(str(session.files.program)), *names, f"--flags=--device cuda {flags}"]
+    return session.run(log, command).output.splitlines()[-1]
 
-    return [Check(f"conformance {name}", partial(run, name)) for name in cases(session)]
+
+def conformance(session: Session) -> list[Check]:
+    return [
+        Check(
+            f"conformance {name}",
+            partial(conform, session, f"conformance-{name}", [name]),
+            is_routine=True,
+        )
+        for name in cases(session)
+    ]
+
+
+def bits_of(replies: list[Json]) -> list[Json]:
+    return [{key: reply[key] for key in ("token_ids", "token_logprobs")} for reply in replies]
 
 
 def same_bits(session: Session, name: str, case: Json) -> str:
     """Plain decoding, alone and without graphs, against speculation in a chunked batch."""
-    checkpoints = session.conformance / "checkpoints"
-    requests = "".join(
-        json.dumps(
-            {"prompt": request["prompt"], "max_tokens": 12, "ignore_eos": True, "logprobs": 2}
-            | {"temperature": 0.8 * (index % 2), "top_p": 0.9, "seed": index}
-        )
-        + "\n"
+    checkpoints = session.files.conformance / "checkpoints"
+    requests = [
+        {"prompt": request["prompt"], "max_tokens": 12, "ignore_eos": True, "logprobs": 2}
+        | {"temperature": 0.8 * (index % 2), "top_p": 0.9, "seed": index}
         for index, request in enumerate(case["requests"])
-    )
+    ]
 
-    def generate(label: str, *flags: str, **env: str) -> list[Json]:
-        command = [session.program, "generate", checkpoints / case["model"], "--device", "cuda"]
-        command += ["--input", "-", "--json", *flags]
-        output = session.run(f"bits-{name}-{label}", command, requests, 120, **env)
-        replies = [json.loads(line) for line in output.split("\n") if line]
-        return [{key: reply[key] for key in ("token_ids", "token_logprobs")} for reply in replies]
+    def generate(label: str, *flags: str, disable: Sequence[str] = ()) -> list[Json]:
+        log, model = f"bits-{name}-{label}", checkpoints / case["model"]
+        return bits_of(session.generate(log, model, requests, *flags, disable=disable)[0])
 
     config = dict(case["speculative_config"])
     if "model" in config:
         config["model"] = str(checkpoints / config["model"])
-    alone = ("--drafter", "none", "--max-num-seqs", "1")
-    plain = generate("plain", *alone, OUTRIDER_CUDA_DISABLE=PLAINEST)
+    plain = generate("plain", "--drafter", "none", "--max-num-seqs", "1", disable=PLAINEST)
     for policy in ("chain", "auto"):
         flags = ("--speculative-config", json.dumps(config), "--draft-policy", policy)
         if generate(policy, *flags, "--max-num-batched-tokens", "23") != plain:
@@ -80,21 +91,47 @@ def same_bits(session: Session, name: str, case: Json) -> str:
 
 def bit_identity(session: Session) -> list[Check]:
     return [
-        Check(f"bits {name}", partial(same_bits, session, name, case))
+        Check(f"bits {name}", partial(same_bits, session, name, case), is_routine=True)
         for name, case in cases(session).items()
         if case.get("speculative_config")
     ]
 
 
-def sanitizer(session: Session) -> list[Check]:
-    def run(tool: str) -> str:
-        program = shutil.which("compute-sanitizer") or shutil.which(
-            "/usr/local/cuda/bin/compute-sanitizer"
-        )
-        if not program:
-            raise Skipped("compute-sanitizer is not installed")
-        command = [program, "--tool", tool, "--error-exitcode=1", session.op_tests, SANITIZED_TESTS]
-        # Without the pool, the tool knows each buffer's bounds.
-        return passed(session.run(tool, command, OUTRIDER_CUDA_DISABLE=f"pool,{PLAINEST}"))
+def ranks(session: Session) -> list[Check]:
+    def one_rank() -> str:
+        command = [session.files.bundle / "bin/ranks_test", "--gtest_filter=Nccl.*"]
+        output = session.run("nccl", command).output
+        if "SKIPPED" in output:
+            raise Absent("NCCL was not found, here or where this was built (logs/nccl.txt)")
+        return passed(output)
 
-    return [Check(tool, partial(run, tool)) for tool in ("memcheck", "racecheck", "synccheck")]
+    def two_ranks() -> str:
+        if count_gpus(session) < 2:
+            raise Absent("there is no second GPU")
+        return conform(session, "two-ranks", CASES_ON_TWO_GPUS, "-tp 2 --startup-timeout 60")
+
+    return [Check("NCCL with one rank", one_rank), Check("conformance on two GPUs", two_ranks)]
+
+
+def sanitizer(session: Session) -> list[Check]:
+    def run(name: str, tool: str, disable: Sequence[str]) -> str:
+        program = find_tool("compute-sanitizer")
+        if not program:
+            raise Absent("compute-sanitizer is not installed")
+        command = [program, "--tool", tool, "--error-exitcode=1"]
+        command += [str(session.files.op_tests), SANITIZED_TESTS]
+        try:
+            # Without the pool, the tool knows each buffer's bounds.
+            said = session.run(
+                name.replace(" ", "-"), command, limit=300, disable=["pool", *disable]
+            )
+        except Failed as failure:
+            if "Device not supported" in failure.output:
+                raise Absent("compute-sanitizer does not support this GPU") from None
+            raise
+        return passed(said.output)
+
+    tools = ("memcheck", "racecheck", "synccheck", "initcheck")
+    runs: list[tuple[str, str, Sequence[str]]] = [(tool, tool, PLAINEST) for tool in tools]
+    runs += [(f"{tool} with graphs and overlap", tool, ()) for tool in ("memcheck", "racecheck")]
+    return [Check(name, partial(run, name, tool, off)) for name, tool, off in runs]

@@ -54,3 +54,12 @@ def reference_data():
 def models(outrider, checkpoints, tmp_path):
     """Edits, checks and runs tiny checkpoints."""
     return Models(outrider, checkpoints, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def emulated(outrider):
+    """The program over the CUDA emulator."""
+    path = Path(outrider).with_name("outrider_emulated")
+    if not path.is_file():
+        pytest.skip("outrider_emulated was not built")
+    return str(path)

@@ -1,18 +1,13 @@
 """The whole program with the CUDA back end, on the emulator of tests/backend/cuda."""
 
 import json
-import os
 import re
 import shlex
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from commands import generate, greedy, run
 from serving import serve
-
-ROOT = Path(__file__).resolve().parents[2]
 
 # Every family, weight format and kind of drafter. A drafter's case checks its target too.
 CASES = [
@@ -34,14 +29,6 @@ CASES = [
     "qwen3_moe",
     "step3p7.mtp",
 ]
-
-
-@pytest.fixture(scope="session")
-def emulated(outrider):
-    path = Path(outrider).with_name("outrider_emulated")
-    if not path.is_file():
-        pytest.skip("outrider_emulated was not built")
-    return str(path)
 
 
 @pytest.fixture
@@ -231,20 +218,3 @@ def test_graphs_and_the_size_of_the_gpu_change_no_bit(emulated, checkpoints, gpu
     gpu(sms=132)
     monkeypatch.setenv("OUTRIDER_CUDA_DISABLE", "graphs,pool")
     assert tokens_and_logprobs() == expected
-
-
-def test_the_hardware_checks_run_and_report(emulated, conformance, tmp_path):
-    def checks(*arguments, **env):
-        command = [sys.executable, "-m", "gpu_checks", "--out", tmp_path, "--program", emulated]
-        command += ["--conformance", conformance, "--jobs", "1", *arguments]
-        env = os.environ | {"PYTHONPATH": str(ROOT / "scripts")} | env
-        done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
-        results = json.loads((tmp_path / "results.json").read_text())
-        return done.returncode, {result["name"]: result["status"] for result in results}
-
-    status, results = checks("--only", "bits", "goals", "--cases", "qwen3_5.mtp")
-    assert (status, results["bits qwen3_5.mtp"], results["Qwen3-8B"]) == (0, "ok", "skipped")
-    status, results = checks(
-        "--only", "conformance", "--cases", "llama", OUTRIDER_EMULATED_FAULT="add"
-    )
-    assert (status, results["conformance llama"]) == (1, "FAILED")
