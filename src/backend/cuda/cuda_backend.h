@@ -13,6 +13,9 @@ struct CUstream_st;
 
 // These functions exist in every build. One without CUDA finds no GPU, and says why.
 namespace outrider {
+namespace cuda {
+class Recording;
+}
 
 struct GpuInfo {
   std::string name;
@@ -40,13 +43,27 @@ struct CudaOptions {
   bool self_test = true;
 };
 
-// Throws an Error if the GPU cannot be used, or if a kernel fails the self-test.
+// Throws an Error if the GPU cannot be used, or if a kernel fails the self-test. If that passes
+// only without graphs and overlap, the back end does without them, and warns.
 std::unique_ptr<Backend> make_cuda_backend(const CudaOptions& options);
+
+// A back end whose ops plan their launches for that GPU, and throw an Error for any size that its
+// kernels cannot take, but run nothing. It takes no memory, reads no weight, and downloads zeros.
+std::unique_ptr<Backend> make_cuda_rehearsal(Precision precision, int ordinal);
 
 // How many bytes a second a CUDA back end's GPU can read.
 double measure_gpu_bandwidth(Backend& backend);
 
 // Lets another library put work on a CUDA back end's stream, in order with its ops.
 void on_cuda_stream(Backend& backend, FunctionRef<void(CUstream_st*)> operation);
+
+// Captures such work without running it. Null if OUTRIDER_CUDA_DISABLE forbids that; throws an
+// Error if CUDA cannot. The back end must outlive the result.
+std::shared_ptr<const cuda::Recording> record_on_cuda_stream(
+    Backend& backend, FunctionRef<void(CUstream_st*)> operation);
+// Queues it like an op, so that it can run inside a graph.
+void replay_on_cuda_stream(Backend& backend, const cuda::Recording& recording);
+// Starts the replays that are still queued, without waiting for them.
+void send_cuda_replays(Backend& backend);
 
 }  // namespace outrider

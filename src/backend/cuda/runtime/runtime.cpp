@@ -2,6 +2,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstdint>
+#include <thread>
 #include <vector>
 
 #include "base/error.h"
@@ -48,6 +50,24 @@ cudaKernelNodeParams node_of(const cuda::Launch& launch) {
   return node;
 }
 
+// A graph, and the form of it that can be launched.
+struct OwnedGraph {
+  OwnedGraph() = default;
+  OwnedGraph(const OwnedGraph&) = delete;
+  ~OwnedGraph() {
+    if (executable != nullptr) cudaGraphExecDestroy(executable);
+    if (graph != nullptr) cudaGraphDestroy(graph);
+  }
+
+  void instantiate() { check(cudaGraphInstantiate(&executable, graph, 0), "instantiate a graph"); }
+  void launch(cudaStream_t stream) const {
+    check(cudaGraphLaunch(executable, stream), "run a graph");
+  }
+
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+};
+
 }  // namespace
 
 GpuList find_gpus() {
@@ -80,6 +100,8 @@ struct Gpu::State {
   int ordinal;
   cudaStream_t stream = nullptr;
 };
+
+struct Recording::State : OwnedGraph {};
 
 Gpu::Gpu(int ordinal) : info_(describe(ordinal)), state_(std::make_unique<State>(State{ordinal})) {
   check(cudaSetDevice(ordinal), fmt::format("open GPU {}", ordinal));
@@ -131,8 +153,9 @@ void Gpu::free_pinned(std::byte* memory) noexcept {
   cudaFreeHost(memory);
 }
 
-void Gpu::copy_to_device(void* to, const void* from_host, std::size_t bytes) {
-  check(cudaMemcpyAsync(to, from_host, bytes, cudaMemcpyHostToDevice, stream()), "copy to the GPU");
+void Gpu::copy_to_device(void* to, const void* from_pinned, std::size_t bytes) {
+  check(cudaMemcpyAsync(to, from_pinned, bytes, cudaMemcpyHostToDevice, stream()),
+        "copy to the GPU");
 }
 
 void Gpu::copy_to_host(void* to_host, const void* from, std::size_t bytes) {
@@ -156,6 +179,7 @@ bool Gpu::prepare(const KernelInfo& kernel) {
 }
 
 void Gpu::launch(const Launch& launch) {
+  if (launch.recording != nullptr) return launch.recording->state_->launch(stream());
   const cudaKernelNodeParams node = node_of(launch);
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
@@ -170,19 +194,58 @@ void Gpu::launch(const Launch& launch) {
   check_kernel(cudaLaunchKernelExC(&config, node.func, node.kernelParams), *launch.kernel);
 }
 
+// The duration travels as the callback's pointer, so nothing has to outlast this call.
+void Gpu::pause(std::chrono::microseconds duration) {
+  const cudaHostFn_t sleep = [](void* count) {
+    std::this_thread::sleep_for(std::chrono::microseconds(reinterpret_cast<std::intptr_t>(count)));
+  };
+  void* count = reinterpret_cast<void*>(duration.count());  // NOLINT(performance-no-int-to-ptr)
+  check(cudaLaunchHostFunc(stream(), sleep, count), "pause its stream");
+}
+
 void Gpu::synchronize() { check(cudaStreamSynchronize(stream()), "run its kernels"); }
 
-struct Graph::State {
-  State() = default;
-  State(const State&) = delete;
-  ~State() {
-    if (executable != nullptr) cudaGraphExecDestroy(executable);
-    if (graph != nullptr) cudaGraphDestroy(graph);
-  }
+struct Event::State {
+  cudaEvent_t event = nullptr;
+};
 
-  cudaGraph_t graph = nullptr;  // patches name its nodes
-  std::vector<cudaGraphNode_t> nodes;
-  cudaGraphExec_t executable = nullptr;
+Event::Event(Gpu& gpu) : gpu_(gpu), state_(std::make_unique<State>()) {
+  gpu_.stream();
+  check(cudaEventCreateWithFlags(&state_->event, cudaEventDefault), "make an event");
+}
+
+Event::~Event() { cudaEventDestroy(state_->event); }
+
+void Event::record() { check(cudaEventRecord(state_->event, gpu_.stream()), "record an event"); }
+
+void Event::wait() { check(cudaEventSynchronize(state_->event), "run its kernels"); }
+
+double Event::seconds_since(const Event& earlier) const {
+  float milliseconds = 0;
+  check(cudaEventElapsedTime(&milliseconds, earlier.state_->event, state_->event), "read a time");
+  return milliseconds / 1e3;
+}
+
+Recording::Recording(Gpu& gpu, FunctionRef<void(CUstream_st*)> operation)
+    : state_(std::make_unique<State>()) {
+  CUstream_st* const stream = gpu.stream();
+  // The library's own threads may go on calling CUDA meanwhile.
+  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "begin a capture");
+  try {
+    operation(stream);
+  } catch (...) {
+    cudaStreamEndCapture(stream, &state_->graph);  // or the stream would run nothing more
+    cudaGetLastError();
+    throw;
+  }
+  check(cudaStreamEndCapture(stream, &state_->graph), "end a capture");
+  state_->instantiate();
+}
+
+Recording::~Recording() = default;
+
+struct Graph::State : OwnedGraph {
+  std::vector<cudaGraphNode_t> nodes;  // which patches name
 };
 
 Graph::Graph(Gpu& gpu, std::span<const Launch> launches)
@@ -192,9 +255,15 @@ Graph::Graph(Gpu& gpu, std::span<const Launch> launches)
   std::vector<cudaGraphNode_t>& nodes = state_->nodes;
   nodes.resize(launches.size());
   for (std::size_t i = 0; i < launches.size(); ++i) {
-    const cudaKernelNodeParams node = node_of(launches[i]);
-    check_kernel(cudaGraphAddKernelNode(&nodes[i], state_->graph, nullptr, 0, &node),
-                 *launches[i].kernel);
+    if (const Recording* recording = launches[i].recording) {
+      check(cudaGraphAddChildGraphNode(&nodes[i], state_->graph, nullptr, 0,
+                                       recording->state_->graph),
+            "nest a graph");
+    } else {
+      const cudaKernelNodeParams node = node_of(launches[i]);
+      check_kernel(cudaGraphAddKernelNode(&nodes[i], state_->graph, nullptr, 0, &node),
+                   *launches[i].kernel);
+    }
     if (i == 0) continue;
     cudaGraphEdgeData edge{};
     if (launches[i].overlaps) {
@@ -204,7 +273,7 @@ Graph::Graph(Gpu& gpu, std::span<const Launch> launches)
     check(cudaGraphAddDependencies(state_->graph, &nodes[i - 1], &nodes[i], &edge, 1),
           "link a graph");
   }
-  check(cudaGraphInstantiate(&state_->executable, state_->graph, 0), "instantiate a graph");
+  state_->instantiate();
 }
 
 Graph::~Graph() = default;
@@ -216,7 +285,7 @@ void Graph::patch(std::size_t index, const Launch& launch) {
                *launch.kernel);
 }
 
-void Graph::replay() { check(cudaGraphLaunch(state_->executable, gpu_.stream()), "run a graph"); }
+void Graph::replay() { state_->launch(gpu_.stream()); }
 
 }  // namespace cuda
 }  // namespace outrider

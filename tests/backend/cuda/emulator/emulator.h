@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
+
+struct CUstream_st;
 
 // The emulated GPUs take their settings from the environment, whenever one is opened:
 //   OUTRIDER_EMULATED_GPUS        how many there are (1)
@@ -12,7 +15,8 @@
 //   OUTRIDER_EMULATED_MEBIBYTES   of memory (8192)
 //   OUTRIDER_EMULATED_UNIFIED     1 if that memory is the host's (0)
 //   OUTRIDER_EMULATED_BACKWARDS   1 or 0 fixes the order of blocks and threads, which else varies
-//   OUTRIDER_EMULATED_FAULT       the name of a kernel that is to do nothing
+//   OUTRIDER_EMULATED_FAULT       the name of a kernel that is to do nothing; `graphs`, whose
+//                                 replays do nothing; or `overlap`, which loses the GPU for good
 namespace outrider::emulator {
 
 // Calls of the runtime, since the process began.
@@ -29,6 +33,9 @@ struct Counts {
 };
 
 Counts counts();
+
+// Puts work on a stream, as another library would. It may touch the device's memory.
+void enqueue(CUstream_st* stream, std::function<void()> work);
 
 // Every kernel in the program, by its handle: text that holds the name of its type.
 std::map<const void*, std::string>& all_kernels();
