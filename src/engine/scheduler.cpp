@@ -113,9 +113,9 @@ void Scheduler::plan_decoding(Turn& turn) {
   }
 }
 
-// The shortest requests go first. The oldest prompt is owed a part, so that they cannot starve it.
+// The shortest requests go first. So that they cannot starve the oldest prompt, it is owed half of
+// any step that follows one without it.
 void Scheduler::plan_prefill(Turn& turn) {
-  constexpr int kRowsPerOwedRow = 4;
   Load decoding;
   for (const Work& work : turn.plan) decoding.add(round_rows_, work.sequence->size());
   const int spare = max_rows_ - static_cast<int>(decoding.rows);
@@ -129,8 +129,8 @@ void Scheduler::plan_prefill(Turn& turn) {
   const int rows = std::min(spare, pace_.rows(decoding, context, is_shared));
 
   PrefillChunk chunk(rows);
-  if (Sequence* reader = find_reader(oldest, turn)) {
-    chunk.give(*reader, std::max(rows / kRowsPerOwedRow, 1));
+  if (Sequence* reader = find_reader(oldest, turn); reader && reader->missed_last_step) {
+    chunk.give(*reader, std::max(rows / 2, 1));
   }
   for (Sequence* sequence : turn.prompts) {
     if (chunk.rows_left() == 0) break;
@@ -249,10 +249,12 @@ void Scheduler::preempt(Sequence& sequence) {
 
 void Scheduler::learn(std::span<const Work> plan, const PassTime& pass) {
   pace_.learn(pass.load, pass.seconds);
-  for (Sequence& sequence : waiting_) sequence.passed_over += pass.seconds;
-  for (Sequence& sequence : running_) {
-    if (!sequence.is_decoding() && std::ranges::count(plan, &sequence, &Work::sequence) == 0) {
-      sequence.passed_over += pass.seconds;
+  for (SequenceList* list : {&running_, &waiting_}) {
+    for (Sequence& sequence : *list) {
+      sequence.missed_last_step =
+          !sequence.is_running ||
+          (!sequence.is_decoding() && std::ranges::count(plan, &sequence, &Work::sequence) == 0);
+      if (sequence.missed_last_step) sequence.passed_over += pass.seconds;
     }
   }
 }
