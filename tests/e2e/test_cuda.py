@@ -181,6 +181,11 @@ def test_the_sizes_that_fit_depend_on_the_gpu(emulated, checkpoints, tmp_path, g
     assert "too wide" in findings(emulated, *arguments, status=1)["--device"]["message"]
 
 
+def test_sizes_are_checked_without_the_other_ranks(emulated, checkpoints, gpu):
+    gpu(gpus=2)
+    assert "--device" not in findings(emulated, checkpoints / "qwen3_5_moe", "-tp", 2)
+
+
 def test_a_drafters_size_is_blamed_on_the_drafter(emulated, checkpoints, tmp_path):
     drafter = resized(checkpoints, "qwen3", tmp_path, head_dim=2048)
     flags = ["--load-format", "dummy", "--drafter", drafter]
