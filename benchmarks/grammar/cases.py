@@ -58,8 +58,7 @@ def main() -> None:
         for i in range(1000)
     ]
     call = json.dumps({"name": "tool_500", "arguments": {"text_500": PROSE, "count": 7}})
-    body = {"tools": [{"function": tool} for tool in tools], "tool_choice": "required"}
-    show("1,000 strict tools", body, f"<tool_call>\n{call}\n</tool_call>")
+    show("1,000 strict tools", {"tools": tools}, f"<tool_call>\n{call}\n</tool_call>")
 
 
 if __name__ == "__main__":

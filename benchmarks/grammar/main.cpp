@@ -15,6 +15,7 @@
 #include "grammar/spelling.h"
 #include "grammar/turn_grammar.h"
 #include "request/answer_format.h"
+#include "request/tool_set.h"
 #include "text/text_codec.h"
 
 namespace outrider::grammar {
@@ -22,10 +23,20 @@ namespace {
 
 double milliseconds() { return 1e3 * static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
+ToolUse required_tools(const Field& body) {
+  if (!body["tools"]) return {};
+  ToolSet tools;
+  for (const Field& tool : body["tools"].items()) {
+    tools.define(read_function_tool(tool, tool["parameters"]), tool);
+  }
+  tools.choose(ToolChoice::kRequired, body);
+  return tools.use();
+}
+
 std::string measure(const Json& trial, const XgrammarReader& reader,
                     const std::shared_ptr<Grammar>& grammar) {
   const Json& body = trial.at("body");
-  const ConstraintRequest request{read_answer_format(Field(body)), read_tool_use(body)};
+  const ConstraintRequest request{read_answer_format(Field(body)), required_tools(Field(body))};
   const OutputFormat format{.tools = request.tools.wire_format(ToolFormat::kHermes)};
   const double start = milliseconds();
   Builder strict(grammar->rules, {kMaxCompileSteps, {}});

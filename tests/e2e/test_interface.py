@@ -17,7 +17,7 @@ PINNED = Path(__file__).with_name("interface.txt")
 STEADY = ("--draft-policy", "chain", "--dtype", "float32")
 BRIEF = {"temperature": 0, "ignore_eos": True, "max_tokens": 6}
 TOOL = {"name": "weather", "parameters": WEATHER}
-GETS = ("/", "/health", "/ping", "/metrics", "/version", "/v1/models")
+GETS = ("/", "/health", "/ping", "/metrics", "/version", "/v1/models", "/tokenizer_info")
 POSTS = [
     ("/ping", {}),
     ("/tokenize", {"prompt": "Hi", "return_token_strs": True}),
@@ -37,6 +37,7 @@ POSTS = [
     ),
     ("/v1/responses", {"input": "Hi", "temperature": 0, "max_output_tokens": 6}),
     ("/v1/messages", {"messages": HELLO, "temperature": 0, "max_tokens": 6}),
+    ("/v1/responses/input_tokens", {"input": "Hi"}),
     ("/v1/messages/count_tokens", {"messages": HELLO}),
 ]
 STREAMED = (COMPLETIONS, CHAT, "/v1/responses", "/v1/messages")
