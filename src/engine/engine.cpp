@@ -56,7 +56,7 @@ struct Engine::Loop {
         policy(make_policy(sources, store, options.speculation)),
         scheduler(store, *policy, options),
         scratch(backend),
-        runner(scratch, target, store, sources, *policy, options.max_step_rows),
+        runner(scratch, target, store, sources, *policy),
         timer(scratch, target, store, options.max_step_rows) {}
 
   // Has the followers make the same call.
@@ -187,7 +187,7 @@ std::vector<Work> Engine::Loop::run_plan() {
     const bool constraints_are_busy = !scheduler.empty() && !journal.follows();
     if (constraints_are_busy) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   } else if (!plan.front().sequence->finish) {
-    const PassTime pass = runner.run(plan);
+    const PassTime pass = runner.run(plan, scheduler.row_limit());
     scheduler.learn(plan, pass);
     totals.step_rows += static_cast<std::uint64_t>(pass.load.rows);
     ++totals.steps;

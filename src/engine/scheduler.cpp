@@ -63,6 +63,7 @@ SequenceList Scheduler::remove(JobId id) {
 
 std::vector<Work> Scheduler::schedule() {
   make_way();
+  row_limit_ = max_rows_;
   Turn turn{precedence(), seats_per_request()};
   plan_decoding(turn);
   if (turn.finished == nullptr) plan_prefill(turn);
@@ -139,6 +140,11 @@ void Scheduler::plan_prefill(Turn& turn) {
     if (Sequence* reader = find_reader(*sequence, turn)) chunk.give(*reader, chunk.rows_left());
   }
   for (const Work& work : chunk.works()) add_work(work, turn);
+  // Drafts must keep to the step's time too, or they would slow the prompt and lengthen the gap.
+  if (rows < spare && !chunk.works().empty()) {
+    constexpr int kRowsPerDraft = 24;
+    row_limit_ = std::min(max_rows_, max_rows_ - spare + rows + rows / kRowsPerDraft);
+  }
 }
 
 void Scheduler::line_up(Turn& turn) {

@@ -27,6 +27,7 @@ class Scheduler {
   // Slots are reserved for all of it. Sequences whose constraints are busy are left out. One that
   // can never fit, or that its constraint has ended since, comes back finished and alone.
   std::vector<Work> schedule();
+  int row_limit() const { return row_limit_; }  // of that plan's step, drafts included
   void learn(std::span<const Work> plan, const PassTime& pass);  // once it has run
 
   // After an allocation has failed within a step: drops all state, which may be half written, and
@@ -59,6 +60,7 @@ class Scheduler {
   DraftingPolicy& policy_;
   PrefillPace pace_;
   int max_rows_;
+  int row_limit_ = 0;
   int round_rows_;  // that each decoding sequence is owed
   std::size_t max_running_;
   double seconds_per_level_;

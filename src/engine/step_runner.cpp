@@ -35,18 +35,17 @@ std::uint64_t digest_of(std::span<const Work> plan) {
 }  // namespace
 
 StepRunner::StepRunner(Scratch& scratch, const Target& target, StateStore& store,
-                       DraftSources& sources, DraftingPolicy& policy, int max_rows)
+                       DraftSources& sources, DraftingPolicy& policy)
     : backend_(scratch.backend()),
       target_(target),
       store_(store),
       sources_(sources),
       policy_(policy),
-      max_rows_(max_rows),
       scratch_(scratch),
       log_storage_(backend_) {}
 
-PassTime StepRunner::run(std::span<Work> plan) {
-  propose(plan);
+PassTime StepRunner::run(std::span<Work> plan, int max_rows) {
+  propose(plan, max_rows);
 
   const Stopwatch watch;
   const Scratch::Scope scope(scratch_);
@@ -82,7 +81,7 @@ PassTime StepRunner::run(std::span<Work> plan) {
   return {load, seconds};
 }
 
-void StepRunner::propose(std::span<const Work> plan) {
+void StepRunner::propose(std::span<const Work> plan, int max_rows) {
   std::vector<Sequence*> decoding;
   StepOutlook outlook;
   for (const Work& work : plan) {
@@ -95,7 +94,7 @@ void StepRunner::propose(std::span<const Work> plan) {
   }
   if (decoding.empty()) return;
   outlook.decoding = decoding;
-  outlook.spare_rows = max_rows_ - static_cast<int>(outlook.load.rows);
+  outlook.spare_rows = max_rows - static_cast<int>(outlook.load.rows);
   policy_.propose(scratch_, outlook);
 }
 

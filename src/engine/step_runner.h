@@ -15,14 +15,14 @@ namespace outrider {
 class StepRunner {
  public:
   StepRunner(Scratch& scratch, const Target& target, StateStore& store, DraftSources& sources,
-             DraftingPolicy& policy, int max_rows);
+             DraftingPolicy& policy);
 
   // Leaves what is new in each sequence's `update`. Returns the target's part of the work.
-  PassTime run(std::span<Work> plan);
+  PassTime run(std::span<Work> plan, int max_rows);
   double target_seconds() const { return target_seconds_; }
 
  private:
-  void propose(std::span<const Work> plan);
+  void propose(std::span<const Work> plan, int max_rows);
   Step build_step(std::span<Work> plan) const;
   void score_prompt(const Work& work, Matrix hidden);
   std::vector<Verdict> sample(std::span<const Work> plan, Matrix hidden);
@@ -34,7 +34,6 @@ class StepRunner {
   StateStore& store_;
   DraftSources& sources_;
   DraftingPolicy& policy_;
-  int max_rows_;
   Scratch& scratch_;
   Scratch log_storage_;
   double target_seconds_ = 0;
