@@ -119,6 +119,7 @@ class XmlCallStage : public Stage {
   }
 
   void marker(Mark mark, std::string_view literal) override {
+    if (place_ == Place::kAfterName) open_call();
     if (place_ == Place::kAfterValue && follows(closer_, mark)) {
       held_.clear();
       call_.close_value();
@@ -134,7 +135,9 @@ class XmlCallStage : public Stage {
       leave_call(Place::kBlock);
       held_ = literal;
     } else if (mark == Mark::kCallOpen) {
+      const bool is_in_prose = place_ == Place::kText && !is_muse_;
       leave_call(Place::kName);
+      prose_opener_ = is_in_prose ? literal : "";
     } else if (mark == Mark::kKeyOpen && in_call) {
       held_.clear();
       place_ = Place::kKey;
@@ -149,6 +152,11 @@ class XmlCallStage : public Stage {
   }
 
   void finish(std::string_view fragment, OutputEnd end) override {
+    const bool is_undecided = place_ == Place::kName || place_ == Place::kAfterName;
+    if (is_undecided && !prose_opener_.empty() && end == OutputEnd::kByModel) {
+      if (place_ == Place::kName) held_.insert(0, prose_opener_);
+      give_back_held();
+    }
     // Muse's calls have messages of their own, where the start of a tag can be nothing else.
     if (place_ == Place::kText && !is_muse_) out_.content(fragment);
     if (end == OutputEnd::kCutOff || place_ == Place::kKey || place_ == Place::kValue)
@@ -157,7 +165,16 @@ class XmlCallStage : public Stage {
   }
 
  private:
-  enum class Place : std::uint8_t { kText, kBlock, kName, kCall, kKey, kValue, kAfterValue };
+  enum class Place : std::uint8_t {
+    kText,
+    kBlock,
+    kName,
+    kAfterName,
+    kCall,
+    kKey,
+    kValue,
+    kAfterValue
+  };
 
   static bool follows(Mark closer, Mark next) {
     if (closer == Mark::kBlockClose) return next == Mark::kBlockOpen;
@@ -196,14 +213,22 @@ class XmlCallStage : public Stage {
   void end_tag() {
     std::string_view name = without_outer_blanks(held_);
     if (is_muse_ && skip_past(name, "name=\"")) name = name.substr(0, name.find('"'));
-    if (place_ == Place::kName) {
-      call_.open(is_muse_ ? listed_name(name) : name);
-      place_ = Place::kCall;
-    } else {
+    if (place_ == Place::kKey) {
       call_.key(name);
+      held_.clear();
       place_ = Place::kValue;
+      return;
     }
+    name_ = is_muse_ ? listed_name(name) : name;
+    if (prose_opener_.empty()) return open_call();
+    held_ = prose_opener_ + held_ + ">";
+    place_ = Place::kAfterName;
+  }
+
+  void open_call() {
+    call_.open(name_);
     held_.clear();
+    place_ = Place::kCall;
   }
 
   // Muse's template offers the tool f as "f.*", so the model may write f.f or f.other.
@@ -226,6 +251,9 @@ class XmlCallStage : public Stage {
   Place place_ = Place::kText;
   Mark closer_ = Mark::kValueClose;  // the tag that led to kAfterValue
   std::string held_;                 // a name so far, or a tag and the blanks after it
+  std::string name_;                 // of the tool
+  // The tag of a call that stands outside a block. It is only a mention unless another tag follows.
+  std::string prose_opener_;
 };
 
 // <tool_call>NAME<arg_key>KEY</arg_key><arg_value>VALUE</arg_value></tool_call>

@@ -125,6 +125,8 @@ Chat read_openai_chat(const Field& body) {
   chat.tools = read_openai_tools(body);
   MessageCopier copier;
   for (const Field& message : chat.source.items()) chat.messages.push_back(copier.copy(message));
+  const Field last = chat.source.items().back();
+  chat.continues = last["role"].string() == "assistant" && last["prefix"].boolean() == true;
   return chat;
 }
 

@@ -22,12 +22,19 @@ Json repeated_settings(const Field& body) {
   for (auto& [key, value] : settings.get_ref<Json::object_t&>()) {
     if (const Field given = body[key]) value = *given.json();
   }
+  // The API's types need some members that a request here may leave out.
   if (const Field format = body.object_at("text")["format"]; format["schema"] && !format["name"]) {
-    settings["text"]["format"]["name"] = "answer";  // the API's type needs one
+    settings["text"]["format"]["name"] = "answer";
+  }
+  if (const Field choice = body.object_at("tool_choice"); choice && !choice["type"]) {
+    settings["tool_choice"]["type"] = "function";
   }
   Json& tools = settings["tools"] = Json::array();
   for (const Field& tool : body["tools"].items()) {
-    if (is_run_by_client(tool)) tools.push_back(*tool.json());
+    if (!is_run_by_client(tool)) continue;
+    tools.push_back(*tool.json());
+    if (tool["type"].string() == "namespace" && !tool["description"])
+      tools.back()["description"] = "";
   }
   return settings;
 }

@@ -90,8 +90,10 @@ class TestKindsOfTool:
         prompt = prompt_of(RESPONSES, **body | {"input": [user("Hi"), call | {"call_id": "1"}]})
         assert prompt.count("mcp__fs__read") == 2 and "Files." in prompt
 
-    def test_two_tools_cannot_share_a_flat_name(self, server):
+    def test_a_bare_namespace_works_unless_a_flat_name_is_taken(self, server):
         group = {"type": "namespace", "name": "a", "tools": [function("b")]}
+        choice = {"tool_choice": {"name": "b"}, "max_output_tokens": 1}
+        assert whole(server, RESPONSES, {"input": "Hi", "tools": [group]} | choice)["tools"]
         error = server.call(RESPONSES, {"input": "Hi", "tools": [function("a__b"), group]}, 400)
         assert error["error"]["param"] == "tools[1].tools[0]"
 
@@ -294,6 +296,8 @@ class TestHistories:
 
         start = {"role": "assistant", "content": "Once upon"}
         prefilled = tokens(f"{MESSAGES}/count_tokens", messages=[*HELLO, start])
+        prefixed = server.call("/tokenize", {"messages": [*HELLO, start | {"prefix": True}]})
+        assert prefixed["count"] == prefilled
         for status, continues in (("incomplete", True), ("completed", False)):
             items = [*HELLO, start | {"status": status}]
             assert (tokens(f"{RESPONSES}/input_tokens", input=items) == prefilled) == continues

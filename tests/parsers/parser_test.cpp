@@ -323,6 +323,16 @@ TEST(Parsers, TypeAnArgumentByTheBranchThatEarlierOnesChose) {
   }
 }
 
+TEST(Parsers, TakeAMentionOfATagForNoCall) {
+  Model model(kQwenXml);
+  model.format.reasoning = ReasoningFormat::kNone;
+  for (const char* text :
+       {"Write <function=now> to call it.", "It is <function=now>", "A <function= b"}) {
+    EXPECT_EQ(model.parse(text), (ParsedOutput{"", text}));
+  }
+  EXPECT_EQ(model.parse("<function=now>\n</function>"), (ParsedOutput{"", "", {{"now", "{}"}}}));
+}
+
 TEST(Parsers, KeepTheDigitsAndLineBreaksOfJsonArguments) {
   const std::string written = "{\"n\": 9400111899223197428490, \"s\": \"a\nb\"}";
   const std::vector<ToolCall> expected{{"now", R"({"n": 9400111899223197428490, "s": "a\nb"})"}};
