@@ -37,6 +37,7 @@ struct ConstraintRequest {
   // there and no stop token may be drawn, Constraint::advance ends the output instead.
   std::vector<Token> stop_tokens;
   int min_tokens = 0;
+  std::string cache_salt;     // only requests with the same one share a compilation
   std::stop_token cancelled;  // once it is set, compile() throws an Error
 };
 

@@ -150,8 +150,8 @@ bool Turn::needs_grammar() const {
 
 std::string Turn::cache_key() const {
   const ToolUse& tools = request.tools;
-  Json key{format.reasoning, format.tools, first,         request.thinking_budget.has_value(),
-           tools.choice,     tools.name,   tools.parallel};
+  Json key{format.reasoning, format.tools, first,          request.thinking_budget.has_value(),
+           tools.choice,     tools.name,   tools.parallel, request.cache_salt};
   if (const auto& answer = request.answer)
     key.push_back(Json::array({answer->kind, answer->source, answer->field}));
   std::string text = spaced_json(key);

@@ -16,7 +16,7 @@ struct Turn {
   Section first;
 
   bool needs_grammar() const;
-  // Equal for two turns only if their grammars and their errors are.
+  // Equal for two turns only if their grammars, their errors and their salts are.
   std::string cache_key() const;
   // Tools that are not strict spend the budget of `lenient`.
   const Rule* rule(const XgrammarReader& reader, Builder& strict, Builder& lenient) const;

@@ -86,7 +86,7 @@ int length_within_limits(const ServedModel& model, const Field& body, const Requ
 }
 
 ConstraintFactory compile_constraint(const ServedModel& model, const RequestPlan& plan,
-                                     const std::stop_token& cancelled) {
+                                     const Requester& requester) {
   if (!plan.answer && !model.codec().tokenizer) return nullptr;
   const JobSettings& settings = plan.settings;
   const ConstraintRequest request{.answer = plan.answer,
@@ -94,7 +94,8 @@ ConstraintFactory compile_constraint(const ServedModel& model, const RequestPlan
                                   .thinking_budget = settings.thinking_budget,
                                   .stop_tokens = settings.stop_tokens,
                                   .min_tokens = settings.min_tokens,
-                                  .cancelled = cancelled};
+                                  .cache_salt = settings.cache_salt,
+                                  .cancelled = requester.cancelled};
   // Only a chat's grammar depends on its prompt, and a chat has one.
   return model.constraint_compiler_for(plan.answer ? plan.answer->field : "")
       .compile(request, settings.decoding.format, plan.prompts.front().tokens);
@@ -112,7 +113,8 @@ std::unique_ptr<Constraint> make_constraint(const ServedModel& model,
 }  // namespace
 
 Request make_request(const ServedModel& model, const Field& body, RequestPlan plan,
-                     const std::stop_token& cancelled) {
+                     const Requester& requester) {
+  plan.settings.cache_salt.insert(0, requester.salt_prefix);
   const JobSettings& settings = plan.settings;
   Request request{.reply = plan.reply,
                   .choices_per_prompt = settings.choices,
@@ -125,7 +127,7 @@ Request make_request(const ServedModel& model, const Field& body, RequestPlan pl
   const int max_tokens = length_within_limits(model, body, plan);
 
   const auto decoding = std::make_shared<const DecodingOptions>(settings.decoding);
-  const ConstraintFactory grammar = compile_constraint(model, plan, cancelled);
+  const ConstraintFactory grammar = compile_constraint(model, plan, requester);
   for (RequestPlan::Prompt& prompt : plan.prompts) {
     const std::uint64_t seed = settings.seed ? *settings.seed : model.next_seed();
     for (int i = 0; i < settings.choices; ++i) {

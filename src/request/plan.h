@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -33,6 +32,6 @@ struct RequestPlan {
 // Accounts for the fields of `body`, a FieldLedger's, that the plan did not take. Then checks the
 // plan against the limits, and makes its jobs.
 Request make_request(const ServedModel& model, const Field& body, RequestPlan plan,
-                     const std::stop_token& cancelled);
+                     const Requester& requester);
 
 }  // namespace outrider

@@ -161,7 +161,7 @@ void add_chat(const ServedModel& model, const Field& body, Chat& chat, RequestPl
 }  // namespace
 
 Request read_completion_request(const ServedModel& model, const Json& json,
-                                const std::stop_token& cancelled) {
+                                const Requester& requester) {
   const FieldLedger ledger(json);
   const Field& body = ledger.body();
   const bool echo = is_set(body["echo"]);
@@ -171,11 +171,10 @@ Request read_completion_request(const ServedModel& model, const Json& json,
   plan.reply.logprobs = read_logprob_count(model, body["logprobs"]);
   if (echo) plan.prompt_logprobs = std::max(plan.prompt_logprobs, plan.reply.logprobs);
   read_prompts(model, body, plan);
-  return make_request(model, body, std::move(plan), cancelled);
+  return make_request(model, body, std::move(plan), requester);
 }
 
-Request read_chat_request(const ServedModel& model, const Json& json,
-                          const std::stop_token& cancelled) {
+Request read_chat_request(const ServedModel& model, const Json& json, const Requester& requester) {
   const FieldLedger ledger(json);
   const Field& body = ledger.body();
   RequestPlan plan = read_plan(model, body, model.defaults().max_tokens);
@@ -191,7 +190,7 @@ Request read_chat_request(const ServedModel& model, const Json& json,
   Chat chat = read_openai_chat(body);
   add_chat(model, body, chat, plan);
   if (is_set(body["echo"])) plan.prompts.back().echo = unfinished_answer(chat.source);
-  Request request = make_request(model, body, std::move(plan), cancelled);
+  Request request = make_request(model, body, std::move(plan), requester);
   request.tool_names = chat.tools.names();
   return request;
 }
@@ -202,12 +201,12 @@ Request read_request(const ServedModel& model, const Json& body) {
 }
 
 Request read_translated_request(const ServedModel& model, const Field& body, Chat chat,
-                                std::optional<int> logprobs, const std::stop_token& cancelled) {
+                                std::optional<int> logprobs, const Requester& requester) {
   RequestPlan plan = read_plan(model, body, model.defaults().max_tokens);
   if (plan.settings.choices > 1) body["n"].expected("1, since this route's reply is one choice");
   plan.reply.logprobs = logprobs;
   add_chat(model, body, chat, plan);
-  Request request = make_request(model, body, std::move(plan), cancelled);
+  Request request = make_request(model, body, std::move(plan), requester);
   request.tool_names = chat.tools.names();
   return request;
 }

@@ -59,13 +59,21 @@ struct Request {
   }
 };
 
+// Who sends a request.
+struct Requester {
+  // Goes before the request's own salt. Requesters with different ones share nothing that is
+  // cached.
+  std::string salt_prefix;
+  std::stop_token cancelled;
+};
+
 // Each reads an OpenAI body with the extra fields of vLLM and llama.cpp, and throws an Error that
 // names the field at fault. They work on the caller's thread, for seconds if a schema is large,
-// unless `cancelled` stops them.
+// unless the requester cancels.
 Request read_completion_request(const ServedModel& model, const Json& json,
-                                const std::stop_token& cancelled = {});
+                                const Requester& requester = {});
 Request read_chat_request(const ServedModel& model, const Json& json,
-                          const std::stop_token& cancelled = {});
+                          const Requester& requester = {});
 
 // A chat request if the body has `messages`, else a completion request.
 Request read_request(const ServedModel& model, const Json& body);
@@ -73,7 +81,7 @@ Request read_request(const ServedModel& model, const Json& body);
 // The request of another API, whose reply is one choice. `body` is a FieldLedger's, and `chat` and
 // `logprobs` are what the API's own fields gave.
 Request read_translated_request(const ServedModel& model, const Field& body, Chat chat,
-                                std::optional<int> logprobs, const std::stop_token& cancelled);
+                                std::optional<int> logprobs, const Requester& requester);
 
 // A prompt alone, whatever its length.
 struct CountedPrompt {

@@ -185,10 +185,6 @@ class Api::Call {
     const std::unique_ptr<ReplyWriter> writer = read_generation(route, recall, reply);
     body_ = nullptr;  // it may be large, and the wait long
 
-    // The key comes first and ends at the colon, so no salt can reach into another key's cache.
-    for (Choice& choice : reply.request.choices) {
-      choice.job.cache_salt = fmt::format("{}:{}", key_, choice.job.cache_salt);
-    }
     if (api_.options_.always_stream_usage) {
       reply.request.reply.include_usage = reply.request.reply.continuous_usage = true;
     }
@@ -203,7 +199,8 @@ class Api::Call {
       return reply;
     };
     const ServedModel& model = api_.model_;
-    const std::stop_token client = exchange_.client();
+    // The key comes first and ends at the colon, so no salt can reach into another key's cache.
+    const Requester client{fmt::format("{}:", key_), exchange_.client()};
     if (route == Route::kCompletions) {
       return make_completion_writer(take(read_completion_request(model, body_, client)));
     }

@@ -241,11 +241,11 @@ Chat read_chat(const Field& body) {
 }  // namespace
 
 Request read_messages_request(const ServedModel& model, const Json& json,
-                              const std::stop_token& cancelled) {
+                              const Requester& requester) {
   const FieldLedger ledger(json);
   const Field& body = ledger.body();
   body["max_tokens"].required();
-  return read_translated_request(model, body, read_chat(body), std::nullopt, cancelled);
+  return read_translated_request(model, body, read_chat(body), std::nullopt, requester);
 }
 
 CountedPrompt read_messages_prompt(const ServedModel& model, const Json& json) {

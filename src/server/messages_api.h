@@ -1,7 +1,5 @@
 #pragma once
 
-#include <stop_token>
-
 #include "base/json_fwd.h"
 #include "request/request.h"
 #include "request/served_model.h"
@@ -11,7 +9,7 @@
 namespace outrider {
 
 Request read_messages_request(const ServedModel& model, const Json& json,
-                              const std::stop_token& cancelled);
+                              const Requester& requester);
 
 CountedPrompt read_messages_prompt(const ServedModel& model, const Json& json);
 

@@ -189,13 +189,13 @@ std::optional<int> read_logprobs(const ServedModel& model, const Field& body) {
 
 ResponsesRequest read_responses_request(const ServedModel& model, const Json& json,
                                         std::string_view reply_id, const Recall& recall,
-                                        const std::stop_token& cancelled) {
+                                        const Requester& requester) {
   const FieldLedger ledger(json);
   const Field& body = ledger.body();
   const bool is_stored = body["store"].boolean().value_or(true);
   const ResponseInput input(body, recall);
   const std::optional<int> logprobs = read_logprobs(model, body);
-  return {read_translated_request(model, body, read_chat(body, input), logprobs, cancelled),
+  return {read_translated_request(model, body, read_chat(body, input), logprobs, requester),
           is_stored ? std::optional(input.listing(reply_id)) : std::nullopt};
 }
 

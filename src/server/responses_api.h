@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -20,7 +19,7 @@ struct ResponsesRequest {
 
 ResponsesRequest read_responses_request(const ServedModel& model, const Json& json,
                                         std::string_view reply_id, const Recall& recall,
-                                        const std::stop_token& cancelled);
+                                        const Requester& requester);
 
 CountedPrompt read_responses_prompt(const ServedModel& model, const Json& json,
                                     const Recall& recall);
