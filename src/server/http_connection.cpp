@@ -370,6 +370,7 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
   // Closing on unread input resets the connection, and the client may lose the response.
   void on_concluded(error_code error, std::size_t /*bytes*/) {
     if (error || (reader_.is_complete() && !reader_.has_unread_bytes())) return close();
+    reader_.free_unread_bytes();
     channel_->socket().shutdown(Socket::shutdown_send, error);
     discard_input(error, 0);
   }

@@ -27,6 +27,11 @@ void HttpReader::start_next_request() {
   head_bytes_ = 0;
 }
 
+void HttpReader::free_unread_bytes() {
+  input_.clear();
+  input_.shrink_to_fit();
+}
+
 void HttpReader::add(std::span<const char> bytes) {
   input_.commit(
       asio::buffer_copy(input_.prepare(bytes.size()), asio::buffer(bytes.data(), bytes.size())));

@@ -31,6 +31,7 @@ class HttpReader {
 
   Step advance();  // while the request is incomplete
   void start_next_request();
+  void free_unread_bytes();
 
   // The rest is about the current request, as far as it has been read.
   bool has_begun() const { return parser_->got_some(); }

@@ -17,7 +17,6 @@ Json target_json(const std::optional<TargetReport>& target, const Deployment& de
                {"layers", target->layers},
                {"vocabulary_size", target->vocabulary_size},
                {"max_model_len", deployment.engine_options().max_context},
-               {"kv_cache_memory", deployment.engine_options().state_bytes},
                {"bytes_read_per_token", target->bytes_read_per_token}};
   json.update(sizes_json(*target));
   return json;
@@ -42,6 +41,7 @@ Json rank_json(const std::optional<ModelReport>& rank, const Deployment& deploym
   const std::uint64_t target_bytes = deployment.target_report()->weight_bytes;
   json["target_weight_bytes"] = target_bytes;
   json["drafter_weight_bytes"] = rank->weight_bytes - target_bytes;
+  json["kv_cache_memory"] = deployment.engine_options().state_bytes;
   return json;
 }
 
