@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 Json = dict[str, Any]
@@ -60,7 +60,7 @@ class Server:
             reply: Json = json.load(response)
         return reply
 
-    def stream(self, body: Json) -> Iterator[Json]:
+    def stream(self, body: Json) -> Generator[Json, None, None]:
         """A completion's chunks as they come. The last holds its usage."""
         streaming = {**body, "stream": True, "stream_options": {"include_usage": True}}
         with self._open("/v1/completions", streaming) as response:

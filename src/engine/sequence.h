@@ -53,7 +53,7 @@ struct Sequence {
 
   bool is_running = false;
   int likely_cached = 0;
-  double passed_over = 0;      // seconds of steps in which it got no rows
+  double passed_over = 0;  // seconds of steps in which it got no rows
   bool missed_last_step = false;
   bool has_run_short = false;  // it has been the largest when an allocation failed
 
