@@ -95,6 +95,24 @@ TEST_P(HistoryCuts, PrefillTilesGiveTheBitsOfSplits) {
   }
 }
 
+// Sequences 0 and 1 take the splits' launches, and the prompt a whole tile's. So does sequence 3,
+// which comes too late in the step.
+TEST_P(HistoryCuts, SequencesBesideAPromptKeepTheirBits) {
+  constexpr int kContext = 140;
+  const std::vector<Piece> pieces{
+      {1, 0, 1}, {0, kContext, 1, tangled_tree()}, {2, 0, 120}, {3, 0, 2, {-1, -1}}};
+  std::vector<std::vector<Piece>> apart;
+  for (const Piece& piece : pieces) apart.push_back({piece});
+  for (const Layer& layer : {attention_layer({DType::kBF16, 2, 16, 16}, {.heads = 6}, kContext),
+                             attention_layer({DType::kBF16, 1, 16, 144}, {.heads = 2}, kContext),
+                             attention_layer({DType::kF32, 1, 16, 16}, {.heads = 2}, kContext)}) {
+    const Table inputs = Random(2).table(138, layer.input_width);
+    EXPECT_TRUE(has_same_bits(answers(GetParam().make(layer.precision, 2), layer, {pieces}, inputs),
+                              answers(GetParam().make(layer.precision, 2), layer, apart, inputs)))
+        << layer.name;
+  }
+}
+
 // A row's partial results take 4 MiB here, so the rows go in two batches, cut within a sequence.
 TEST_P(HistoryCuts, RowsBeyondTheWorkspaceGoInBatches) {
   const Layer layer = attention_layer({DType::kBF16, 1, 16, 256}, {.heads = 32}, 0);

@@ -140,15 +140,17 @@ void CudaBackend::attend(const StepView& step, const CacheView& cache, const Att
   if (queries.rows == 0) return;
   const AttentionPlan plan(device_.facts(), step, cache.shape, attention);
   AttentionCall call{step, cache, attention, queries, out, plan.geometry()};
-  if (plan.is_prefill()) return launch_phase(device_, call, plan.whole());
+  if (plan.has_prompts()) launch_phase(device_, call, plan.whole());
+  const int rows = plan.split_rows();
+  if (rows == 0) return;
 
-  const int batch = divide_up(queries.rows, divide_up(queries.rows, plan.batch_rows()));
+  const int batch = divide_up(rows, divide_up(rows, plan.batch_rows()));
   const std::size_t partials = std::size_t{1} * batch * attention.heads * call.geometry.splits;
   Scratch scratch(device_);
   call.partial_masses = scratch.take<Mass>(partials);
   call.partial_sums = scratch.take<float>(partials * call.geometry.value_columns);
-  for (int first = 0; first < queries.rows; first += batch) {
-    const AttentionLaunch splits = plan.splits(first, std::min(first + batch, queries.rows));
+  for (int first = 0; first < rows; first += batch) {
+    const AttentionLaunch splits = plan.splits(first, std::min(first + batch, rows));
     launch_phase(device_, call, splits);
     launch_phase(device_, call, plan.finish(splits));
   }

@@ -62,6 +62,21 @@ AttentionPlan::AttentionPlan(const DeviceFacts& facts, const StepView& step,
   if (g.slices > form.warps || smallest.shared_bytes > facts.shared_bytes) {
     refuse_attention(shape.key_width, g.value_width, shape.type);
   }
+  divide_sequences();
+}
+
+// A whole tile walks its history alone, and gathers its rows' branches one after another. That
+// suits prompts, which have many tiles, but would leave a decoding sequence to a few blocks.
+void AttentionPlan::divide_sequences() {
+  constexpr int kPromptRows = 32;
+  has_prompts_ = (selects_ || rows_ >= kPromptRows * sequences_) &&
+                 3 * filled_tiles(whole()) >= facts_.multiprocessors;
+  if (!has_prompts_) {
+    split_sequences_ = {rows_, rows_};
+  } else if (sequences_ > 1 && !selects_) {  // a selection is as short for one row as for another
+    // The scheduler puts decoding sequences first. Looking no further spares empty blocks.
+    split_sequences_ = {kPromptRows * sequences_, kPromptRows - 1};
+  }
 }
 
 std::size_t AttentionPlan::split_bytes() const {
@@ -72,13 +87,6 @@ int AttentionPlan::batch_rows() const {
   return std::max<int>(kPartialBytes / (split_bytes() * geometry_.splits), 1);
 }
 
-// A whole tile gathers its rows' branches one after another, which suits steps of few drafts.
-bool AttentionPlan::is_prefill() const {
-  constexpr int kPromptRows = 32;
-  return (selects_ || rows_ >= kPromptRows * sequences_) &&
-         3 * filled_tiles(whole()) >= facts_.multiprocessors;
-}
-
 AttentionLaunch AttentionPlan::whole() const {
   return tiled(form_ == FormName::kNarrow ? FormName::kNarrowPrefill : form_,
                AttentionPhase::kWhole, 0, rows_);
@@ -86,8 +94,11 @@ AttentionLaunch AttentionPlan::whole() const {
 
 AttentionLaunch AttentionPlan::splits(int first_row, int end_row) const {
   AttentionLaunch launch = tiled(form_, AttentionPhase::kSplits, first_row, end_row);
-  launch.grid.z = std::min(power_of_two_within(4 * facts_.multiprocessors / filled_tiles(launch)),
-                           geometry_.splits);
+  // Beside a prompt, each of the other sequences may have a single row.
+  const int tiles =
+      has_prompts_ ? (sequences_ - 1) * launch.head_parts * cache_heads_ : filled_tiles(launch);
+  launch.grid.z =
+      std::min(power_of_two_within(4 * facts_.multiprocessors / tiles), geometry_.splits);
   return launch;
 }
 
@@ -111,7 +122,11 @@ AttentionLaunch AttentionPlan::tiled(FormName form, AttentionPhase phase, int fi
                                      int end_row) const {
   const int rows = end_row - first_row;
   const int longest = selects_ ? 1 : std::clamp(rows_ - sequences_ + 1, 1, rows);
-  AttentionLaunch launch{.form = form, .phase = phase, .first_row = first_row, .end_row = end_row};
+  AttentionLaunch launch{.form = form,
+                         .phase = phase,
+                         .split_sequences = split_sequences_,
+                         .first_row = first_row,
+                         .end_row = end_row};
   for (int warps = form_named(form).warps / geometry_.slices; warps > 0; --warps) {
     launch.head_parts = parts_of(geometry_.group, warps * kWarpQueries);
     launch.tile_heads = parts_of(geometry_.group, launch.head_parts);

@@ -66,10 +66,23 @@ struct Reach {
   int path;
 };
 
+// The sequences that go through kSplits and kFinish. kWhole takes the others. The host knows only
+// how many rows and sequences a step has, so each tile applies this to its own sequence.
+struct SplitSequences {
+  int end_row;  // they all lie before it
+  int most_certain_rows;
+
+  constexpr bool holds(const StepSequence& sequence) const {
+    return sequence.first_row + sequence.rows <= end_row &&
+           sequence.certain_rows <= most_certain_rows;
+  }
+};
+
 struct AttentionLaunch {
   FormName form;
   AttentionPhase phase;
   bool gathers_all;  // rows share nothing, so kSplits leaves no keys for kFinish
+  SplitSequences split_sequences;
   int first_row;
   int end_row;
   int tile_rows;
@@ -82,6 +95,10 @@ struct AttentionLaunch {
   int addresses_at;
   int reaches_at;
   int shared_bytes;
+
+  constexpr bool serves(const StepSequence& sequence) const {
+    return split_sequences.holds(sequence) != (phase == AttentionPhase::kWhole);
+  }
 };
 
 class AttentionPlan {
@@ -92,8 +109,10 @@ class AttentionPlan {
 
   const AttentionGeometry& geometry() const { return geometry_; }
 
-  // Whether one kWhole launch suits the step. Otherwise each batch of rows takes the other two.
-  bool is_prefill() const;
+  // Whether the step takes a kWhole launch.
+  bool has_prompts() const { return has_prompts_; }
+  // Its first split_rows() rows take the other two phases, in batches of at most batch_rows().
+  int split_rows() const { return split_sequences_.end_row; }
   int batch_rows() const;
 
   AttentionLaunch whole() const;
@@ -101,6 +120,7 @@ class AttentionPlan {
   AttentionLaunch finish(const AttentionLaunch& started) const;
 
  private:
+  void divide_sequences();
   AttentionLaunch tiled(FormName form, AttentionPhase phase, int first_row, int end_row) const;
   void lay_out(AttentionLaunch& launch) const;
   int filled_tiles(const AttentionLaunch& launch) const;
@@ -113,6 +133,8 @@ class AttentionPlan {
   bool selects_;
   FormName form_;
   AttentionGeometry geometry_{};
+  bool has_prompts_ = false;
+  SplitSequences split_sequences_{};
 };
 
 }  // namespace outrider::cuda

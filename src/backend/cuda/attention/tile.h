@@ -44,7 +44,7 @@ class AttentionTile {
     const int index = grid_x() - 1 - block_x();
     const TileRows found = find_rows(call.step, launch, index / launch.head_parts);
     const int skipped_heads = index % launch.head_parts * launch.tile_heads;
-    rows_ = found.rows;
+    rows_ = launch.serves(found.sequence) ? found.rows : Range{};
     first_page_ = found.sequence.first_page;
     first_head_ = block_y() * call.geometry.group + skipped_heads;
     heads_ = std::min(launch.tile_heads, call.geometry.group - skipped_heads);
