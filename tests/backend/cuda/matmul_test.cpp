@@ -117,6 +117,47 @@ TEST_P(Tiles, Bf16GivesTheSameBitsHoweverItIsCut) {
   expect_same_bits({kBf16, 131, 140, 1088, random_}, Precision::kBFloat16, {1, 9, 16, 17, 64, 131});
 }
 
+// On one multiprocessor, these rows take a large tile, and two huge ones of which one is not full.
+TEST_P(Tiles, TallTilesGiveTheBitsOfSmallOnes) {
+  expect_same_bits({kBf16, 470, 72, 576, random_}, Precision::kBFloat16, {120, 470});
+  expect_same_bits({kBf16, 200, 8, 576, random_}, Precision::kFloat32, {200});
+}
+
+// Four slices fill four multiprocessors, with a large tile and with a huge one.
+TEST_P(Tiles, TallTilesGiveTheSameBitsWithABlockForEachSlice) {
+  Device device(GetParam().make(Precision::kBFloat16, 2));
+  const Problem problem(kBf16, 251, 72, 2048, random_);
+  const auto weight = problem.sample.pack(device);
+  const Table expected = problem.unaligned(device, *weight);
+  for (const int rows : {123, 251}) {
+    EXPECT_TRUE(
+        has_same_bits(problem.aligned(device, *weight, 0, rows), expected.row_range(0, rows)))
+        << rows;
+  }
+}
+
+// On four multiprocessors, a second launch starts in the middle of the last weight.
+TEST_P(Tiles, ACutBetweenTwoLaunchesChangesNoBit) {
+  Device device(GetParam().make(Precision::kBFloat16, 2));
+  const Problem first(kBf16, 200, 8, 576, random_);
+  const Problem second(kBf16, 200, 520, 576, random_);
+  const std::unique_ptr<Weight> weights[] = {first.sample.pack(device), second.sample.pack(device)};
+  Aligned outs[] = {{device, first.before}, {device, second.before}};
+  const Projection projections[] = {
+      {device.put(first.in), weights[0].get(), outs[0].matrix(), device.put(first.bias).data, true},
+      {device.put(second.in), weights[1].get(), outs[1].matrix(), device.put(second.bias).data,
+       true}};
+  device->linear(projections);
+  EXPECT_TRUE(has_same_bits(outs[0].get(), first.unaligned(device, *weights[0])));
+  EXPECT_TRUE(has_same_bits(outs[1].get(), second.unaligned(device, *weights[1])));
+
+  // This one has scales, and its second launch gives each slice a block.
+  const Problem narrow({"fp8", WeightFormat::kFp8, 128, 128}, 67, 260, 1024, random_);
+  const auto weight = narrow.sample.pack(device);
+  EXPECT_TRUE(
+      has_same_bits(narrow.aligned(device, *weight, 0, 67), narrow.unaligned(device, *weight)));
+}
+
 TEST_P(Tiles, ThreeTermsGiveTheSameBitsHoweverTheyAreCut) {
   expect_same_bits({kBf16, 70, 20, 576, random_}, Precision::kFloat32, {1, 20, 70});
 }

@@ -4,7 +4,7 @@
 
 #include "backend/cuda/backend.h"
 #include "backend/cuda/matmul/inputs.h"
-#include "backend/cuda/matmul/product.h"
+#include "backend/cuda/matmul/plan.h"
 #include "base/error.h"
 
 namespace outrider::cuda {
@@ -13,17 +13,6 @@ namespace {
 constexpr std::size_t kMaxInputBytes = Scratch::kWorkspaceBytes / 4;
 // About what memory delivers in the three microseconds of a small kernel.
 constexpr std::size_t kUpcomingBytesPerSm = 64 << 10;
-
-// K is cut so that a single row gives about 128 blocks. This fixes the order of every sum, so it
-// may depend on nothing but the weight's shape: not on the rows, and not on the GPU.
-int slice_cols(const PackedView& weight) {
-  constexpr int kBlocks = 128;
-  constexpr int kMaxSlices = 8;
-  constexpr int kMinUnits = 4;
-  const int tiles = output_tiles(weight.rows);
-  const int slices = std::clamp((kBlocks + tiles / 2) / tiles, 1, kMaxSlices);
-  return kUnitCols * std::max(kMinUnits, divide_up(divide_up(weight.cols, kUnitCols), slices));
-}
 
 struct RoundInputs {
   static constexpr const char* kName = "round_inputs";
@@ -102,6 +91,7 @@ class Wave {
     return inputs_.to[inputs_.count++] = input;
   }
 
+  // With the largest tile that the plan may choose.
   ProductKernel kernel_for(const Product& product, bool float_input) const {
     const Encoding encoding = product.weight.encoding;
     if (rows_ <= tile_rows(TileSize::kSmall) || !has_aligned_rows(product.out)) {
@@ -111,34 +101,27 @@ class Wave {
     return {encoding, few ? TileSize::kMedium : largest_tile(encoding)};
   }
 
-  void multiply(const ProductKernel& kernel, std::span<const Product> products,
+  void multiply(const ProductKernel& largest, std::span<const Product> products,
                 std::span<const std::byte> upcoming) {
-    ProductBatch batch{.row_tiles = divide_up(rows_, tile_rows(kernel.size)),
-                       .terms = static_cast<std::int16_t>(inputs_.terms)};
-    const auto tiles_of = [&](const Product& product) {
-      return batch.row_tiles * output_tiles(product.out.cols);
-    };
-    int tiles = 0;
-    for (const Product& product : products) tiles += tiles_of(product);
-    Scratch scratch(device_);
-    int* counters = counters_;
-    for (Product product : products) {
-      if (tiles < enough_tiles(kernel) && product.slices > 1) {
-        product.partials = scratch.take<float>(tiles_of(product) * product.slices * kTileOutputs *
-                                               tile_rows(kernel.size));
-        product.arrivals = counters;
-        counters += tiles_of(product);
-      }
-      batch.add(product);
+    for (const ProductLaunch& planned :
+         plan_products(products, largest.size, device_.facts().multiprocessors)) {
+      ProductBatch batch{.row_tiles = divide_up(rows_, tile_rows(planned.size)),
+                         .terms = static_cast<std::int16_t>(inputs_.terms)};
+      Scratch scratch(device_);
+      int* counters = counters_;
+      for_each_part(planned, products, [&](Product product, int skipped_tiles, int output_tiles) {
+        if (planned.splits(product)) {
+          const int tiles = batch.row_tiles * output_tiles;
+          product.partials = scratch.take<float>(tiles * partial_values(product, planned.size));
+          product.arrivals = counters;
+          counters += tiles;
+        }
+        batch.skipped_tiles += skipped_tiles;
+        batch.add(product, output_tiles);
+      });
+      share_out(upcoming, batch);
+      launch_products(device_, {largest.encoding, planned.size, largest.float_input}, batch);
     }
-    share_out(upcoming, batch);
-    launch_products(device_, kernel, batch);
-  }
-
-  // Narrow codes take long to widen, so their blocks must spread more evenly.
-  int enough_tiles(const ProductKernel& kernel) const {
-    const bool widens = code_bits(kernel.encoding) < 16;
-    return std::min(device_.facts().multiprocessors * (widens ? 2 : 1), +MatmulState::kCounters);
   }
 
   // Only where all blocks run at once and so end together, or the early ones would ask in vain.
@@ -165,7 +148,7 @@ int rows_per_wave(std::span<const Projection> projections, int terms) {
   for (const Projection& projection : projections) {
     row_bytes += terms * input_row_bytes(projection.in.cols);
   }
-  constexpr int kRows = tile_rows(TileSize::kLarge);
+  constexpr int kRows = tile_rows(TileSize::kHuge);
   return kRows * std::max(1, static_cast<int>(kMaxInputBytes / row_bytes / kRows));
 }
 

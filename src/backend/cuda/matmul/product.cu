@@ -19,7 +19,12 @@ void launch_encoding(Device& device, TileSize size, const ProductBatch& batch) {
   if (size == TileSize::kMedium) {
     return launch_tiles<Tile<kEncoding, TileSize::kMedium>>(device, batch);
   }
-  launch_tiles<Tile<kEncoding, largest_tile(kEncoding)>>(device, batch);
+  if constexpr (largest_tile(kEncoding) == TileSize::kHuge) {
+    if (size == TileSize::kLarge) {
+      return launch_tiles<Tile<kEncoding, TileSize::kLarge>>(device, batch);
+    }
+    launch_tiles<Tile<kEncoding, TileSize::kHuge>>(device, batch);
+  }
 }
 
 }  // namespace

@@ -10,12 +10,13 @@
 // What the matmul kernel is asked to do. Linear layers and experts both come down to this.
 namespace outrider::cuda {
 
-// A block computes a tile: this many outputs of 16, 64 or 128 rows.
+// A block computes a tile: this many outputs of 16, 64, 128 or 256 rows.
 constexpr int kTileOutputs = 128;
-enum class TileSize : std::uint8_t { kSmall, kMedium, kLarge };
+enum class TileSize : std::uint8_t { kSmall, kMedium, kLarge, kHuge };
 
 constexpr int tile_rows(TileSize size) {
-  return size == TileSize::kSmall ? 16 : size == TileSize::kMedium ? 64 : 128;
+  constexpr int kRows[] = {16, 64, 128, 256};
+  return kRows[static_cast<int>(size)];
 }
 
 constexpr int output_tiles(int outputs) { return (outputs + kTileOutputs - 1) / kTileOutputs; }
@@ -23,7 +24,7 @@ constexpr int output_tiles(int outputs) { return (outputs + kTileOutputs - 1) / 
 // Widening takes the registers that a large tile would need. Narrow codes also reuse each byte
 // that a medium tile loads as often as BF16 does in a large one.
 constexpr TileSize largest_tile(Encoding encoding) {
-  return encoding == Encoding::kBF16 ? TileSize::kLarge : TileSize::kMedium;
+  return encoding == Encoding::kBF16 ? TileSize::kHuge : TileSize::kMedium;
 }
 
 // Whether a matrix can be accessed four floats at a time. Only small tiles can write any other.
@@ -79,14 +80,18 @@ struct ProductBatch {
   // cache for its share, if any, of a weight that will be needed next.
   const std::byte* upcoming = nullptr;
   int upcoming_share = 0;
+  int skipped_tiles = 0;  // of the first product's output tiles, which another launch takes
   int blocks = 0;
   int first_blocks[kCapacity] = {};
   Product products[kCapacity];
 
-  void add(const Product& product) {
+  void add(const Product& product) { add(product, output_tiles(product.out.cols)); }
+
+  // Only so many of its output tiles.
+  void add(const Product& product, int tiles) {
     first_blocks[count] = blocks;
     products[count++] = product;
-    blocks += row_tiles * output_tiles(product.out.cols) * product.blocks_per_tile();
+    blocks += row_tiles * tiles * product.blocks_per_tile();
   }
 };
 

@@ -12,12 +12,13 @@ template <class T>
 struct Matmul {
   static constexpr const char* kName = "matmul";
   static constexpr int kThreads = T::kThreads;
-  static constexpr int kBlocksPerSm = 2;
+  static constexpr int kBlocksPerSm = T::kSize == TileSize::kHuge ? 1 : 2;
   static constexpr bool kStartsEarly = true;
 
   ProductBatch batch;
 
-  OUTRIDER_DEVICE Assignment assignment(const Product& product, int block) const {
+  OUTRIDER_DEVICE Assignment assignment(const Product& product, int block,
+                                        int skipped_tiles) const {
     const int row_tile = block % batch.row_tiles;
     const int output_tile = block / batch.row_tiles / product.blocks_per_tile();
     Assignment work;
@@ -32,7 +33,7 @@ struct Matmul {
       work.rows = std::min(+T::kRows, product.out.rows - work.first_row);
     }
     work.tile = output_tile * batch.row_tiles + row_tile;
-    work.first_strip = output_tile * kTileStrips;
+    work.first_strip = (skipped_tiles + output_tile) * kTileStrips;
     work.strips = std::min(+kTileStrips, work.weight.strips() - work.first_strip);
     work.slice = block / batch.row_tiles % product.blocks_per_tile();
     work.first_col = work.slice * product.slice_cols;
@@ -54,7 +55,8 @@ struct Matmul {
     const Product& product = batch.products[index];
     const bool waits_first = batch.expert_tiles != nullptr;
     if (waits_first) wait_for_earlier_kernels();
-    const Assignment work = assignment(product, block_x() - batch.first_blocks[index]);
+    const Assignment work = assignment(product, block_x() - batch.first_blocks[index],
+                                       index == 0 ? batch.skipped_tiles : 0);
     if (work.rows == 0) return;  // only a tile of experts can be empty
     const Cursor start(work, product.slice_cols, batch.terms);
     const WeightCopies<T> weights(work);
@@ -90,7 +92,7 @@ struct Matmul {
   template <class Refill>
   OUTRIDER_DEVICE void stream(const Assignment& work, Cursor cursor, Refill refill) const {
     // Half-empty tiles have shorter code of their own, where it pays.
-    constexpr bool kHasHalf = T::kSize != TileSize::kLarge && weight_terms(T::kEncoding) == 1;
+    constexpr bool kHasHalf = T::kSize < TileSize::kLarge && weight_terms(T::kEncoding) == 1;
     constexpr int kHalf = kHasHalf ? T::kWarpGroups / 2 : 0;
     const int rows = T::warp_strip() < work.strips ? work.rows - T::warp_row() : 0;
     int current = 0;

@@ -22,7 +22,7 @@ struct Tile {
   static constexpr int kRows = tile_rows(kSize);
 
   // Few rows want many warps, to widen codes. Many rows want much reuse of what a warp has loaded.
-  static constexpr int kWarpStrips = kSize == TileSize::kSmall ? 1 : kRows / 32;
+  static constexpr int kWarpStrips = kSize == TileSize::kSmall ? 1 : std::min(kRows / 32, 4);
   static constexpr int kWarpRows = std::min(kRows, 64);
   static constexpr int kWarpGroups = kWarpRows / kGroupRows;
   static constexpr int kWarpsAcross = kTileStrips / kWarpStrips;
@@ -63,7 +63,7 @@ struct Tile {
 // One block's part of a product.
 struct Assignment {
   PackedView weight;
-  int tile;  // among the product's
+  int tile;  // among those that the launch takes of the product
   int first_strip;
   int strips;
   int first_row;

@@ -79,7 +79,7 @@ class InputCopies {
 #pragma unroll
     for (int i = 0; i < kCopies; ++i) {
       // A large tile is mostly full, and copies its last row again rather than test each.
-      if (T::kSize != TileSize::kLarge && i * kRowsAtOnce >= rows_) continue;
+      if (T::kSize < TileSize::kLarge && i * kRowsAtOnce >= rows_) continue;
       copy_async(to + i * kRowsAtOnce * T::kRowBytes, from + offsets_[i]);
     }
   }

@@ -57,7 +57,8 @@ std::vector<const KernelInfo*> run_self_test(CudaBackend& backend) {
   const auto stop_logging = [](Device* device) { device->log_launches(nullptr); };
   const std::unique_ptr<Device, decltype(stop_logging)> logging(&backend.device());
   logging->log_launches(&launches);
-  for (const Trial& trial : list_trials(backend.precision())) {
+  const int multiprocessors = backend.device().facts().multiprocessors;
+  for (const Trial& trial : list_trials(backend.precision(), multiprocessors)) {
     const std::size_t first = launches.size();
     try {
       run_trial(trial, backend, *reference);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "backend/cuda/matmul/product.h"
+
 namespace outrider::cuda {
 namespace {
 
@@ -103,7 +105,7 @@ void embed(Rig& rig, WeightFormat format, Quantization quantization) {
 void linear(Rig& rig, WeightFormat format, Quantization quantization) {
   constexpr int kWidth = 256;
   const Weight* weight = rig.weight(format, 20, kWidth, quantization);
-  for (const int rows : {1, 20, 70, 130}) {
+  for (const int rows : {1, 20, 70}) {
     const Projection projection{rig.matrix(rows, kWidth), weight, rig.matrix(rows, weight->rows())};
     rig->linear({&projection, 1});
     rig.keep(projection.out);
@@ -121,6 +123,19 @@ void split_linear(Rig& rig) {
   }
 }
 
+// The large tiles are chosen only where they fill the GPU.
+void tall_linear(Rig& rig, int multiprocessors) {
+  constexpr int kWidth = 72;
+  const Weight* weight = rig.weight(WeightFormat::kBF16, 4, kWidth);
+  const Matrix in = rig.matrix(multiprocessors * tile_rows(TileSize::kHuge), kWidth);
+  for (const TileSize size : {TileSize::kLarge, TileSize::kHuge}) {
+    const int rows = multiprocessors * tile_rows(size);
+    const Projection projection{in.row_range(0, rows), weight, rig.matrix(rows, weight->rows())};
+    rig->linear({&projection, 1});
+    rig.keep(projection.out);
+  }
+}
+
 void experts(Rig& rig) {
   std::vector<const Weight*> all(9);
   for (const Weight*& weight : all) weight = rig.weight(WeightFormat::kBF16, 32, 32);
@@ -132,7 +147,7 @@ void experts(Rig& rig) {
   rig.keep(out);
 }
 
-void add_weight_trials(std::vector<Trial>& trials) {
+void add_weight_trials(int multiprocessors, std::vector<Trial>& trials) {
   const auto add = [&](std::string_view name, WeightFormat format, Quantization quantization) {
     trials.push_back({fmt::format("embed ({})", name),
                       [=](Rig& rig) { embed(rig, format, quantization); }, kBf16Tolerance});
@@ -147,6 +162,8 @@ void add_weight_trials(std::vector<Trial>& trials) {
   add("rounded to int8", WeightFormat::kBF16, Quantization::kInt8);
   add("rounded to int4", WeightFormat::kBF16, Quantization::kInt4);
   trials.push_back({"linear (split)", split_linear, kBf16Tolerance});
+  trials.push_back(
+      {"linear (tall)", [=](Rig& rig) { tall_linear(rig, multiprocessors); }, kBf16Tolerance});
   trials.push_back({"experts", experts, kBf16Tolerance});
 }
 
@@ -248,9 +265,9 @@ void rescore_best(Rig& rig) {
 
 }  // namespace
 
-std::vector<Trial> list_trials(Precision precision) {
+std::vector<Trial> list_trials(Precision precision, int multiprocessors) {
   std::vector<Trial> trials = row_trials();
-  add_weight_trials(trials);
+  add_weight_trials(multiprocessors, trials);
   add_history_trials(precision == Precision::kFloat32 ? DType::kF32 : DType::kBF16, trials);
   trials.push_back({"rank", rank});
   trials.push_back({"summarize", summarize});

@@ -17,6 +17,6 @@ struct Trial {
 };
 
 // Between them they launch every kernel that this precision uses.
-std::vector<Trial> list_trials(Precision precision);
+std::vector<Trial> list_trials(Precision precision, int multiprocessors);
 
 }  // namespace outrider::cuda
