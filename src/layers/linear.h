@@ -26,6 +26,8 @@ class Linear {
   explicit operator bool() const { return static_cast<bool>(weight_); }
   int rows() const { return weight_.rows(); }  // these two are this rank's
   int cols() const { return weight_.cols(); }
+  const Weight& weight() const { return weight_.weight(); }
+  bool biased() const { return bias_.data() != nullptr; }
 
   Projection projection(Matrix in, Destination out) const {
     return {in, &weight_.weight(), out.matrix, bias_.data(), out.accumulate};

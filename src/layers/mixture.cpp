@@ -1,21 +1,8 @@
 #include "layers/mixture.h"
 
-#include "base/error.h"
 #include "layers/sharing.h"
 
 namespace outrider {
-namespace {
-
-// What an op that can only add is to add to.
-Matrix base_of(Backend& backend, Destination out) {
-  if (!out.accumulate) {
-    OUTRIDER_ASSERT(out.matrix.stride == out.matrix.cols);
-    backend.zero(out.matrix.data, sizeof(float) * out.matrix.rows * out.matrix.cols);
-  }
-  return out.matrix;
-}
-
-}  // namespace
 
 Mixture::Mixture(const Binder& binder, const MixtureSettings& settings, std::optional<Mlp> shared,
                  Linear shared_gate)
@@ -48,7 +35,8 @@ void Mixture::bind_experts(const Binder& binder, const MixtureSettings& settings
   const auto add = [&](Bank& bank, const StoredModule& module, int index = 0, int first_row = 0) {
     const Slice widening{index, inner, {first_row}, false, {.rows = share_}};
     const Slice narrowing{.index = index, .cut = {.cols = share_}};
-    bank.add(binder.take(module, Use::kLayer, &bank == &downs_ ? narrowing : widening, read_share));
+    bank.push_back(
+        binder.take(module, Use::kLayer, &bank == &downs_ ? narrowing : widening, read_share));
   };
   const auto unstack = [&](Bank& bank, const StoredModule& module, int first_row = 0) {
     for (int e = 0; e < count; ++e) add(bank, module, e, first_row);
@@ -85,48 +73,80 @@ void Mixture::bind_experts(const Binder& binder, const MixtureSettings& settings
   }
 }
 
-std::span<const Weight* const> Mixture::Bank::weights() const {
-  if (weights_.empty()) {
-    for (const MatrixHandle matrix : matrices_) weights_.push_back(&matrix.weight());
+const Mixture::Lists& Mixture::lists() const {
+  if (lists_) return *lists_;
+  Lists lists{.has_shared = shared_ && is_shared_like_the_others()};
+  for (std::size_t e = 0; e < gates_.size(); ++e) {
+    lists.gates.push_back(&gates_[e].weight());
+    lists.ups.push_back(&ups_[e].weight());
+    lists.downs.push_back(&downs_[e].weight());
   }
-  return weights_;
+  if (lists.has_shared) {
+    lists.gates.push_back(&shared_->gate().weight());
+    lists.ups.push_back(&shared_->up().weight());
+    lists.downs.push_back(&shared_->down().weight());
+  }
+  return lists_.emplace(std::move(lists));
+}
+
+// Then it runs as one more of them. In a format of its own, which its size gives away, it would
+// share no launch of a GPU with them, and a dense product spreads a lone matrix better.
+bool Mixture::is_shared_like_the_others() const {
+  const auto alike = [](const Linear& own, const Bank& bank) {
+    const Weight& other = bank.front().weight();
+    return !own.biased() && own.rows() == other.rows() && own.cols() == other.cols() &&
+           own.weight().bytes() == other.bytes();
+  };
+  const Activation& activation = shared_->activation();
+  return is_shared_divided_alike() && alike(shared_->gate(), gates_) &&
+         alike(shared_->up(), ups_) && alike(shared_->down(), downs_) &&
+         activation.limit == activation_.limit &&
+         activation.clamp_after_silu == activation_.clamp_after_silu;
+}
+
+// Blocks may let the ranks divide only one of the two kinds. Otherwise one sum serves both.
+bool Mixture::is_shared_divided_alike() const {
+  return shared_->share().is_whole() == share_.is_whole();
 }
 
 void Mixture::forward(const Pass& pass, Matrix in, Destination out) const {
-  // Blocks may let the ranks divide only one of the two kinds. Otherwise one sum serves both.
-  const bool apart = shared_ && shared_->share().is_whole() != share_.is_whole();
+  const Lists& listed = lists();
+  const ExpertChoice choice = score(pass, in);
+  const bool apart = shared_ && !is_shared_divided_alike();
   if (apart) {
     sum_over_ranks(pass.scratch(), shared_->share(), out,
-                   [&](Destination term) { write_shared(pass, in, term); });
+                   [&](Destination term) { write_shared(pass, in, choice.shared_logits, term); });
     out.accumulate = true;
   }
   sum_over_ranks(pass.scratch(), share_, out, [&](Destination term) {
-    if (shared_ && !apart) {
-      write_shared(pass, in, term);
+    if (shared_ && !apart && !choice.shared) {
+      write_shared(pass, in, choice.shared_logits, term);
       term.accumulate = true;
     }
-    add_routed(pass, in, term);
+    pass.backend().experts({listed.gates, listed.ups, listed.downs, activation_}, choice, in,
+                           term.matrix, term.accumulate);
   });
 }
 
-void Mixture::write_shared(const Pass& pass, Matrix in, Destination out) const {
-  if (!shared_gate_) return shared_->write_term(pass, in, out);
-  Backend& backend = pass.backend();
-  const Matrix result = pass.take(in.cols);
-  shared_->write_term(pass, in, {result});
-  backend.multiply(result, shared_gate_.apply(pass.scratch(), in), Gate::kSigmoid);
-  backend.add(base_of(backend, out), result, 1);
+ExpertChoice Mixture::score(const Pass& pass, Matrix in) const {
+  ExpertChoice choice{pass.take(router_.rows()), chosen_, routing_, lists().has_shared};
+  choice.routing.bias = bias_.data();
+  if (shared_gate_) {
+    choice.shared_logits = pass.take(1);
+    project(pass.backend(), {router_.projection(in, {choice.logits}),
+                             shared_gate_.projection(in, {choice.shared_logits})});
+  } else {
+    router_.apply(pass.backend(), in, {choice.logits});
+  }
+  return choice;
 }
 
-void Mixture::add_routed(const Pass& pass, Matrix in, Destination out) const {
-  Backend& backend = pass.backend();
-  const Indices chosen = pass.scratch().take<std::int32_t>(in.rows, chosen_);
-  const Matrix weights = pass.take(chosen_);
-  Routing routing = routing_;
-  routing.bias = bias_.data();
-  backend.route(router_.apply(pass.scratch(), in), routing, chosen, weights);
-  backend.experts({gates_.weights(), ups_.weights(), downs_.weights(), activation_}, in, chosen,
-                  weights, base_of(backend, out));
+void Mixture::write_shared(const Pass& pass, Matrix in, Matrix logits, Destination term) const {
+  if (!shared_gate_) return shared_->write_term(pass, in, term);
+  const Matrix result = term.accumulate ? pass.take(in.cols) : term.matrix;
+  shared_->write_term(pass, in, {result});
+  pass.backend().multiply(result, logits, Gate::kSigmoid);
+  if (term.accumulate) pass.backend().add(term.matrix, result, 1);
 }
 
 }  // namespace outrider

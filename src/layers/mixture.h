@@ -33,21 +33,21 @@ class Mixture final : public Sublayer {
   void forward(const Pass& pass, Matrix in, Destination out) const override;
 
  private:
-  // The same matrix of every expert.
-  class Bank {
-   public:
-    void add(MatrixHandle matrix) { matrices_.push_back(matrix); }
-    std::span<const Weight* const> weights() const;
+  using Bank = std::vector<MatrixHandle>;  // the same matrix of every routed expert
 
-   private:
-    std::vector<MatrixHandle> matrices_;
-    mutable std::vector<const Weight*> weights_;  // listed at first use, when they are loaded
+  struct Lists {
+    std::vector<const Weight*> gates;
+    std::vector<const Weight*> ups;
+    std::vector<const Weight*> downs;
+    bool has_shared = false;
   };
 
   void bind_experts(const Binder& binder, const MixtureSettings& settings);
-  // Both give this rank's term.
-  void write_shared(const Pass& pass, Matrix in, Destination out) const;
-  void add_routed(const Pass& pass, Matrix in, Destination out) const;
+  const Lists& lists() const;
+  bool is_shared_like_the_others() const;
+  bool is_shared_divided_alike() const;
+  ExpertChoice score(const Pass& pass, Matrix in) const;
+  void write_shared(const Pass& pass, Matrix in, Matrix logits, Destination term) const;
 
   Share share_;  // of the routed experts
   Linear router_;
@@ -60,6 +60,7 @@ class Mixture final : public Sublayer {
   Bank downs_;
   std::optional<Mlp> shared_;
   Linear shared_gate_;
+  mutable std::optional<Lists> lists_;  // made at first use, when the weights are loaded
 };
 
 }  // namespace outrider

@@ -35,6 +35,12 @@ class Mlp final : public Sublayer {
   const Share& share() const { return share_; }
   void write_term(const Pass& pass, Matrix in, Destination out) const;
 
+  // For a mixture that runs it among its experts.
+  const Linear& gate() const { return gate_; }
+  const Linear& up() const { return up_; }
+  const Linear& down() const { return down_; }
+  const Activation& activation() const { return activation_; }
+
  private:
   Share share_;
   Linear gate_;

@@ -75,7 +75,20 @@ struct Routing {
   const float* bias = nullptr;  // [experts]
 };
 
-// One matrix of each kind per expert, in any mix of formats. The lists are the host's.
+// What decides each row's experts. A shared expert is not among the logits: it serves every row,
+// and weighs the sigmoid of its own logit, or 1 if it has none.
+struct ExpertChoice {
+  Matrix logits;  // [rows, routed experts]
+  int count;      // of routed experts for each row
+  Routing routing;
+  bool shared = false;
+  Matrix shared_logits;  // [rows, 1]
+
+  constexpr int per_row() const { return shared ? count + 1 : count; }
+};
+
+// One matrix of each kind per expert, in any mix of formats. A shared expert comes last. The lists
+// are the host's.
 struct Experts {
   std::span<const Weight* const> gate;
   std::span<const Weight* const> up;

@@ -75,11 +75,10 @@ class Backend {
   virtual void select_keys(const StepView& step, const CacheView& pooled, int pool, int count,
                            Matrix queries, Matrix head_weights, Indices selection) = 0;
 
-  // Experts. `chosen` and `weights` are [rows, experts per token], by ascending expert.
-  virtual void route(Matrix logits, const Routing& routing, Indices chosen, Matrix weights) = 0;
-  // out += weight * down(activation(gate in, up in)) for each chosen expert in turn.
-  virtual void experts(const Experts& experts, Matrix in, Indices chosen, Matrix weights,
-                       Matrix out) = 0;
+  // Experts. out += weight * down(activation(gate in, up in)) for each of a row's experts, in
+  // ascending order. Unless it accumulates, `out` starts from zero. It does not overlap `in`.
+  virtual void experts(const Experts& experts, const ExpertChoice& choice, Matrix in, Matrix out,
+                       bool accumulate) = 0;
 
   // Recurrences. Certain rows advance the sequence's state in place. A draft row continues from
   // its parent, or from that state if it has none, and leaves the state alone.

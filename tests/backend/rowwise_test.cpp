@@ -136,38 +136,6 @@ TEST_P(RowOps, Rotate) {
   }
 }
 
-// Each row's chosen experts, then their weights.
-Table route(Stage& stage, Matrix logits, const Routing& routing, int count) {
-  const Indices chosen = stage.blank_indices(logits.rows, count);
-  const Matrix out = stage.blank(logits.rows, 2 * count);
-  stage->route(logits, routing, chosen, out.columns(count, count));
-  stage->assign(out.columns(0, count), stage.put(stage.get(chosen)));
-  return stage.get(out);
-}
-
-TEST_P(RowOps, Route) {
-  constexpr float kLargest = 4;  // subtracting a logit rounds at twice this size
-  for (const auto& shape : {std::pair{1, 1}, {5, 2}, {6, 6}, {128, 4}, {288, 8}}) {
-    const Table bias = random_.table(1, shape.first, 0.1F);
-    for (int kind = 0; kind < 4; ++kind) {
-      check(random_.table(kRows, shape.first, kLargest), {0, 2 * kLargest * kEpsilon},
-            [&](Stage& stage, Matrix in, int) {
-              const bool sigmoid = kind >= 2;
-              return route(stage, in,
-                           {sigmoid, kind % 2 == 0, 2.5F, sigmoid ? stage.put(bias).data : nullptr},
-                           shape.second);
-            });
-    }
-  }
-}
-
-TEST_P(RowOps, RoutingTiesAndNanChooseTheFirstExperts) {
-  for (const float logit : {0.5F, kNan}) {
-    const Table routed = route(tested_, tested_.put(Table(1, 40, logit)), {}, 3);
-    for (int k = 0; k < 3; ++k) EXPECT_EQ(routed.at(0, k), k);
-  }
-}
-
 TEST_P(RowOps, Streams) {
   for (const int n : {1, 3, 4}) {
     const int weights = (2 + n) * n;

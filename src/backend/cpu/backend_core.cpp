@@ -29,6 +29,8 @@ struct BackendCore::Parts {
   WeightArena arena;
   Linear linear;
   ExpertMixer mixer;
+  Scratch chosen_experts;
+  Scratch expert_weights;
 };
 
 BackendCore::BackendCore(const BackendSetup& setup)
@@ -71,8 +73,16 @@ void BackendCore::linear(std::span<const Projection> projections) {
   parts_->linear.run(projections);
 }
 
-void BackendCore::experts(const Experts& experts, Matrix in, Indices chosen, Matrix weights,
-                          Matrix out) {
+void BackendCore::experts(const Experts& experts, const ExpertChoice& choice, Matrix in, Matrix out,
+                          bool accumulate) {
+  const int cols = choice.per_row();
+  const std::size_t visits = std::size_t{1} * in.rows * cols;
+  const Indices chosen{parts_->chosen_experts.reserve<std::int32_t>(visits), in.rows, cols, cols};
+  const Matrix weights{parts_->expert_weights.reserve<float>(visits), in.rows, cols, cols};
+  route(choice, chosen, weights);
+  if (!accumulate) {
+    for (int r = 0; r < out.rows; ++r) zero(out.row(r), sizeof(float) * out.cols);
+  }
   parts_->mixer.run(experts, in, chosen, weights, out);
 }
 

@@ -40,11 +40,14 @@ class BackendCore : public Backend {
 
   void embed(const Weight& table, std::span<const Token> tokens, Matrix out) final;
   void linear(std::span<const Projection> projections) final;
-  void experts(const Experts& experts, Matrix in, Indices chosen, Matrix weights, Matrix out) final;
+  void experts(const Experts& experts, const ExpertChoice& choice, Matrix in, Matrix out,
+               bool accumulate) final;
   void rescore_best(Matrix scores, int count, const Weight& codebook, Matrix queries) final;
 
  protected:
   ThreadPool& pool() { return pool_; }
+  // `chosen` and `weights` are [rows, choice.per_row()], by ascending expert.
+  virtual void route(const ExpertChoice& choice, Indices chosen, Matrix weights) = 0;
 
  private:
   struct Parts;

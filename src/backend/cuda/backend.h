@@ -31,9 +31,8 @@ class CudaBackend final : public Backend {
   std::unique_ptr<Weight> pack(const StoredMatrix& stored, Quantization quantization) override;
   void embed(const Weight& table, std::span<const Token> tokens, Matrix out) override;
   void linear(std::span<const Projection> projections) override;
-  void route(Matrix logits, const Routing& routing, Indices chosen, Matrix weights) override;
-  void experts(const Experts& experts, Matrix in, Indices chosen, Matrix weights,
-               Matrix out) override;
+  void experts(const Experts& experts, const ExpertChoice& choice, Matrix in, Matrix out,
+               bool accumulate) override;
 
   // Row by row.
   void norm(Matrix in, const Norm& norm, Matrix out) override;

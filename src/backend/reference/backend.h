@@ -26,8 +26,8 @@ class ReferenceBackend final : public Backend {
   std::unique_ptr<Weight> pack(const StoredMatrix& stored, Quantization quantization) override;
   void embed(const Weight& table, std::span<const Token> tokens, Matrix out) override;
   void linear(std::span<const Projection> projections) override;
-  void experts(const Experts& experts, Matrix in, Indices chosen, Matrix weights,
-               Matrix out) override;
+  void experts(const Experts& experts, const ExpertChoice& choice, Matrix in, Matrix out,
+               bool accumulate) override;
   void rescore_best(Matrix scores, int count, const Weight& codebook, Matrix queries) override;
 
   // rowwise.cpp
@@ -37,7 +37,6 @@ class ReferenceBackend final : public Backend {
   void multiply(Matrix x, Matrix gates, Gate f) override;
   void scale(Matrix x, float scale, float cap) override;
   void rotate(const StepView& step, const Rotary& rotary, Matrix x) override;
-  void route(Matrix logits, const Routing& routing, Indices chosen, Matrix weights) override;
 
   // attention.cpp
   void store(const StepView& step, const CacheView& cache, Matrix keys, Matrix values) override;

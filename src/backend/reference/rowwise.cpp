@@ -99,27 +99,4 @@ void ReferenceBackend::rotate(const StepView& step, const Rotary& rotary, Matrix
   }
 }
 
-void ReferenceBackend::route(Matrix logits, const Routing& routing, Indices chosen,
-                             Matrix weights) {
-  for (int r = 0; r < logits.rows; ++r) {
-    std::vector<double> shares(logits.row(r), logits.row(r) + logits.cols);
-    if (routing.sigmoid) {
-      std::transform(shares.begin(), shares.end(), shares.begin(), sigmoid);
-    } else {
-      shares = softmax(shares);
-    }
-    std::vector<float> biased(shares.begin(), shares.end());
-    if (routing.bias != nullptr) {
-      for (int e = 0; e < logits.cols; ++e) biased[e] += routing.bias[e];
-    }
-    const std::vector<int> best = indices_of_best(biased, chosen.cols);
-    double sum = 1e-20;
-    for (const int expert : best) sum += shares[expert];
-    for (int k = 0; k < chosen.cols; ++k) {
-      chosen.row(r)[k] = best[k];
-      weights.row(r)[k] = routing.scale * shares[best[k]] / (routing.normalize ? sum : 1);
-    }
-  }
-}
-
 }  // namespace outrider::reference

@@ -40,6 +40,39 @@ Matrix as_row(std::vector<float>& values) {
   return {values.data(), 1, width, width};
 }
 
+struct Visit {
+  int expert;
+  double weight;
+};
+
+std::vector<Visit> visits_of(const ExpertChoice& choice, int row) {
+  const Routing& routing = choice.routing;
+  const int routed = choice.logits.cols;
+  std::vector<double> shares(choice.logits.row(row), choice.logits.row(row) + routed);
+  if (routing.sigmoid) {
+    std::transform(shares.begin(), shares.end(), shares.begin(), sigmoid);
+  } else {
+    shares = softmax(shares);
+  }
+  std::vector<float> biased(shares.begin(), shares.end());
+  if (routing.bias != nullptr) {
+    for (int e = 0; e < routed; ++e) biased[e] += routing.bias[e];
+  }
+  const std::vector<int> best = indices_of_best(biased, choice.count);
+  double sum = 1e-20;
+  for (const int expert : best) sum += shares[expert];
+  std::vector<Visit> visits;
+  visits.reserve(choice.per_row());
+  for (const int expert : best) {
+    visits.push_back({expert, routing.scale * shares[expert] / (routing.normalize ? sum : 1)});
+  }
+  if (choice.shared) {
+    const Matrix& logits = choice.shared_logits;
+    visits.push_back({routed, logits.data != nullptr ? sigmoid(*logits.row(row)) : 1});
+  }
+  return visits;
+}
+
 }  // namespace
 
 std::unique_ptr<Weight> ReferenceBackend::pack(const StoredMatrix& stored, Quantization) {
@@ -64,16 +97,16 @@ void ReferenceBackend::linear(std::span<const Projection> projections) {
   }
 }
 
-void ReferenceBackend::experts(const Experts& experts, Matrix in, Indices chosen, Matrix weights,
-                               Matrix out) {
+void ReferenceBackend::experts(const Experts& experts, const ExpertChoice& choice, Matrix in,
+                               Matrix out, bool accumulate) {
   for (int r = 0; r < in.rows; ++r) {
-    for (int k = 0; k < chosen.cols; ++k) {
-      const int expert = chosen.row(r)[k];
+    if (!accumulate) std::fill_n(out.row(r), out.cols, 0.0F);
+    for (const auto& [expert, weight] : visits_of(choice, r)) {
       std::vector<float> gate = product(*experts.gate[expert], in.row(r));
       std::vector<float> up = product(*experts.up[expert], in.row(r));
       activate(as_row(gate), as_row(up), experts.activation, as_row(gate));
       std::vector<float> down = product(*experts.down[expert], gate.data());
-      add(out.row_range(r, 1), as_row(down), weights.row(r)[k]);
+      add(out.row_range(r, 1), as_row(down), static_cast<float>(weight));
     }
   }
 }

@@ -208,16 +208,14 @@ TEST_P(Tiles, ExpertsGiveTheSameBitsInEveryTile) {
     owners.push_back(Sample(kBf16, down ? 24 : 12, down ? 12 : 24, random_).pack(device));
     lists[i % 3].push_back(owners.back().get());
   }
-  std::vector<std::int32_t> choices;
-  for (int r = 0; r < kRows; ++r) choices.insert(choices.end(), {0, 1 + random_.below(2)});
-  const Indices chosen{device.put(choices).data(), kRows, 2, 2};
   const Matrix in = device.put(random_.table(kRows, 24));
-  const Matrix weights = device.put(random_.table(kRows, 2));
+  const Matrix logits = device.put(random_.table(kRows, kExperts - 1));
   const auto mix = [&](int rows) {
     const int first = kRows - rows;
     const Matrix out = device.put(Table(rows, 24));
-    device->experts({lists[0], lists[1], lists[2]}, in.row_range(first, rows),
-                    chosen.row_range(first, rows), weights.row_range(first, rows), out);
+    device->experts({lists[0], lists[1], lists[2]},
+                    {.logits = logits.row_range(first, rows), .count = 1, .shared = true},
+                    in.row_range(first, rows), out, /*accumulate=*/false);
     return device.get(out);
   };
   const Table together = mix(kRows);

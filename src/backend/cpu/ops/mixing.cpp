@@ -88,11 +88,13 @@ void write_row(float* streams, const float* post, const float* update, int n, in
 
 }  // namespace
 
-void VectorBackend::route(Matrix logits, const Routing& routing, Indices chosen, Matrix weights) {
+void VectorBackend::route(const ExpertChoice& choice, Indices chosen, Matrix weights) {
+  const Matrix& logits = choice.logits;
+  const Routing& routing = choice.routing;
   for_each(logits.rows, 32 * logits.cols, [&](int r, Workspace& workspace) {
     auto* shares = workspace.scores.reserve<float>(logits.cols);
     (routing.sigmoid ? sigmoids : softmax)(logits.row(r), logits.cols, shares);
-    workspace.shortlist.reset(chosen.cols);
+    workspace.shortlist.reset(choice.count);
     for (int e = 0; e < logits.cols; ++e) {
       const float biased = routing.bias != nullptr ? shares[e] + routing.bias[e] : shares[e];
       workspace.shortlist.offer(e, std::max(kLowest, biased));  // even NaN yields real experts
@@ -101,10 +103,15 @@ void VectorBackend::route(Matrix logits, const Routing& routing, Indices chosen,
     float total = 0;
     for (const Scored& expert : best) total += shares[expert.index];
     const float divisor = routing.normalize ? total + 1e-20F : 1;
-    for (int k = 0; k < chosen.cols; ++k) {
+    for (int k = 0; k < choice.count; ++k) {
       chosen.row(r)[k] = best[k].index;
       weights.row(r)[k] = shares[best[k].index] / divisor * routing.scale;
     }
+    if (!choice.shared) return;
+    chosen.row(r)[choice.count] = logits.cols;
+    float* const weight = weights.row(r) + choice.count;
+    *weight = 1;
+    if (choice.shared_logits.data != nullptr) sigmoids(choice.shared_logits.row(r), 1, weight);
   });
 }
 

@@ -40,7 +40,7 @@ class VectorBackend final : public BackendCore {
   void rotate(const StepView& step, const Rotary& rotary, Matrix x) final;
 
   // mixing.cpp
-  void route(Matrix logits, const Routing& routing, Indices chosen, Matrix weights) final;
+  void route(const ExpertChoice& choice, Indices chosen, Matrix weights) final;
   void weigh_streams(const StreamMixing& mixing, Matrix weights) final;
   void read_streams(Matrix streams, Matrix weights, Matrix out) final;
   void write_streams(Matrix streams, Matrix weights, Matrix update) final;

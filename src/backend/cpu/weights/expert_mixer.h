@@ -8,8 +8,8 @@
 
 namespace outrider::cpu {
 
-// Backend::experts. Rows are sorted by expert, so that each expert is read once, and all of a
-// step's experts share their parallel loops.
+// Backend::experts, after the routing. Rows are sorted by expert, so that each expert is read once,
+// and all of a step's experts share their parallel loops.
 class ExpertMixer {
  public:
   // `backend` supplies linear and activate.

@@ -31,6 +31,16 @@ constexpr int input_blocks(const Input& input) {
   return static_cast<int>(divide_up(input.term_bytes / 4, kInputThreads * kInputPairs));
 }
 
+// Columns `col`, which is even, and the next.
+OUTRIDER_DEVICE void write_pair(const Input& input, int row, int col, int terms, float low,
+                                float high) {
+  auto* const word = reinterpret_cast<std::uint32_t*>(input.data + row * input.row_bytes) + col / 2;
+#pragma unroll 1
+  for (int term = terms - 1; term >= 0; --term) {
+    word[term * (input.term_bytes / 4)] = take_bf16_term(low, high);
+  }
+}
+
 // One block's share of writing value_at(row, col) to all of `input`.
 template <class ValueAt>
 OUTRIDER_DEVICE void write_input(const Input& input, int cols, int terms, int block,

@@ -5,6 +5,7 @@
 
 #include "backend/cuda/device.h"
 #include "backend/cuda/matmul/packed_weight.h"
+#include "ops/arguments.h"
 #include "ops/matrix.h"
 
 // What the matmul kernel is asked to do. Linear layers and experts both come down to this.
@@ -66,6 +67,16 @@ struct ExpertTile {
   int rows;  // 0: not in use
 };
 
+// Two products with the same tiles, whose activation is the input of a third. They need not share
+// a launch.
+struct Gating {
+  int* arrivals = nullptr;  // a counter for each tile, which is zero before and after
+  Matrix gate;
+  Matrix up;
+  Input hidden;
+  Activation activation;
+};
+
 // The products of one launch. They have the same number of rows.
 struct ProductBatch {
   static constexpr int kCapacity = 32;
@@ -82,6 +93,7 @@ struct ProductBatch {
   int upcoming_share = 0;
   int skipped_tiles = 0;  // of the first product's output tiles, which another launch takes
   int blocks = 0;
+  Gating gating;  // if it has counters, every product is its gate or its up, and is not split
   int first_blocks[kCapacity] = {};
   Product products[kCapacity];
 

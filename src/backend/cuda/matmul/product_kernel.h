@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cuda/matmul/gating.h"
 #include "backend/cuda/matmul/tile_copies.h"
 #include "backend/cuda/matmul/tile_output.h"
 
@@ -16,6 +17,12 @@ struct Matmul {
   static constexpr bool kStartsEarly = true;
 
   ProductBatch batch;
+
+  OUTRIDER_DEVICE int product_of(int block) const {
+    int index = 0;
+    while (index + 1 < batch.count && block >= batch.first_blocks[index + 1]) ++index;
+    return index;
+  }
 
   OUTRIDER_DEVICE Assignment assignment(const Product& product, int block,
                                         int skipped_tiles) const {
@@ -50,8 +57,7 @@ struct Matmul {
 
   // A dense product asks for its weights while earlier kernels still run.
   OUTRIDER_DEVICE void run() const {
-    int index = 0;
-    while (index + 1 < batch.count && block_x() >= batch.first_blocks[index + 1]) ++index;
+    const int index = product_of(block_x());
     const Product& product = batch.products[index];
     const bool waits_first = batch.expert_tiles != nullptr;
     if (waits_first) wait_for_earlier_kernels();
@@ -86,6 +92,16 @@ struct Matmul {
       const int bytes = batch.upcoming_share / kWarpSize;
       prefetch(batch.upcoming + (block_x() * kWarpSize + lane_index()) * bytes, bytes);
     }
+    if (batch.gating.arrivals != nullptr) activate();
+  }
+
+  // Works the assignment out anew: to keep it would take registers from the main loop.
+  OUTRIDER_DEVICE void activate() const {
+    int block = block_x();
+    asm volatile("" : "+r"(block));
+    const int index = product_of(block);
+    const Assignment work = assignment(batch.products[index], block - batch.first_blocks[index], 0);
+    activate_tile<T>(batch.gating, work, batch.terms);
   }
 
   // Multiplies stage after stage, and has `refill` reuse each one that all warps have finished.

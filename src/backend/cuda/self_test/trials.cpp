@@ -42,14 +42,6 @@ void norm(Rig& rig) {
   }
 }
 
-void route(Rig& rig) {
-  const Indices chosen = rig.indices(kRows, 4);
-  const Matrix weights = rig.matrix(kRows, 4);
-  rig->route(rig.matrix(kRows, kCols), {}, chosen, weights);
-  rig.keep(chosen);
-  rig.keep(weights);
-}
-
 // A function's arguments are evaluated in any order, but in the same one for both rigs.
 std::vector<Trial> row_trials() {
   const auto like = [](Rig& rig, Matrix x) { return rig.matrix(x.rows, x.cols); };
@@ -89,11 +81,9 @@ std::vector<Trial> row_trials() {
                 [](Rig& rig, Matrix x) {
                   rig->rotate(rig.step(kRows, false), {rig.vector(8), 8, 16}, x);
                 }),
-      on_matrix("spread",
-                [](Rig& rig, Matrix x) {
-                  rig->spread(rig.matrix(kRows, 2), rig.put(std::vector{7, 2}).data(), x);
-                }),
-      {"route", route}};
+      on_matrix("spread", [](Rig& rig, Matrix x) {
+        rig->spread(rig.matrix(kRows, 2), rig.put(std::vector{7, 2}).data(), x);
+      })};
 }
 
 void embed(Rig& rig, WeightFormat format, Quantization quantization) {
@@ -137,13 +127,16 @@ void tall_linear(Rig& rig, int multiprocessors) {
 }
 
 void experts(Rig& rig) {
-  std::vector<const Weight*> all(9);
+  std::vector<const Weight*> all(12);
   for (const Weight*& weight : all) weight = rig.weight(WeightFormat::kBF16, 32, 32);
-  const auto kind = [&](int index) { return std::span(all).subspan(3 * index, 3); };
-  const Indices chosen{rig.put(std::vector{0, 1, 0, 2, 1, 2}).data(), kRows, 2, 2};
+  const auto kind = [&](int index) { return std::span(all).subspan(4 * index, 4); };
+  const ExpertChoice choice{.logits = rig.matrix(kRows, 3),
+                            .count = 2,
+                            .shared = true,
+                            .shared_logits = rig.matrix(kRows, 1)};
   const Matrix out = rig.matrix(kRows, 32);
-  rig->experts({kind(0), kind(1), kind(2)}, rig.matrix(kRows, 32), chosen, rig.matrix(kRows, 2),
-               out);
+  rig->experts({kind(0), kind(1), kind(2)}, choice, rig.matrix(kRows, 32), out,
+               /*accumulate=*/true);
   rig.keep(out);
 }
 

@@ -79,7 +79,7 @@ TEST(ExpertBlock, Qwen3_5) {
   const Trace block = run_block();
   std::cout << block;
   EXPECT_GT(block.kernels, 0);
-  EXPECT_LE(block.kernels, 13);
+  EXPECT_LE(block.kernels, 5);
 }
 
 }  // namespace
