@@ -93,7 +93,7 @@ void ChainedDrafter::observe(Scratch& scratch, std::span<const Observation> obse
     const Matrix paired = pass.take(parts_.state_width);
     scratch.gather(sources, paired);
     const Matrix stream = layer_input(pass, paired);
-    for (const Layer& layer : layers().first(layers().size() - 1)) layer.forward(pass, stream);
+    forward_layers(pass, layers().first(layers().size() - 1), stream);
     layers().back().store(pass, stream);
   }
   scratch.backend().copy_rows(scratch.stage(carries), parts_.state_width);
@@ -109,7 +109,7 @@ std::unique_ptr<DraftRound> ChainedDrafter::begin_round(
 
 Matrix ChainedDrafter::run_layers(const Pass& pass, Matrix states) const {
   const Matrix stream = layer_input(pass, states);
-  for (const Layer& layer : layers()) layer.forward(pass, stream);
+  forward_layers(pass, layers(), stream);
   return stream;
 }
 

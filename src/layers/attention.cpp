@@ -95,9 +95,7 @@ void GroupedAttention::forward(const Pass& pass, Matrix in, Destination out) con
                                     v_.projection(in, {values}),
                                     gate_ ? gate_.projection(in, {gates}) : Projection()};
   backend.linear({projections, gate_ ? 4U : 3U});
-  store_projected(pass, keys, values);
-  q_norm_.apply(backend, queries, queries);
-  rope_.apply(pass, queries, {head_width_});
+  store_projected(pass, keys, values, queries);
 
   const Matrix mixed = pass.take(queries.cols);
   backend.attend(pass.view(), pass.cache(cache_), attention_, queries, mixed);
@@ -109,13 +107,14 @@ void GroupedAttention::store(const Pass& pass, Matrix in) const {
   const Matrix keys = pass.take(k_.rows());
   const Matrix values = pass.take(v_.rows());
   project(pass.backend(), {k_.projection(in, {keys}), v_.projection(in, {values})});
-  store_projected(pass, keys, values);
+  store_projected(pass, keys, values, {});
 }
 
-void GroupedAttention::store_projected(const Pass& pass, Matrix keys, Matrix values) const {
-  k_norm_.apply(pass.backend(), keys, keys);
-  rope_.apply(pass, keys, {head_width_});
-  pass.backend().store(pass.view(), pass.cache(cache_), keys, values);
+void GroupedAttention::store_projected(const Pass& pass, Matrix keys, Matrix values,
+                                       Matrix queries) const {
+  pass.backend().store(
+      pass.view(), pass.cache(cache_), keys, values,
+      {k_norm_.settings(), rope_.rotary({head_width_}), queries, q_norm_.settings()});
 }
 
 }  // namespace outrider

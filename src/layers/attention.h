@@ -55,7 +55,7 @@ class GroupedAttention final : public Mixer {
 
  private:
   void bind_queries(const Binder& binder, const AttentionSettings& settings, int input);
-  void store_projected(const Pass& pass, Matrix keys, Matrix values) const;
+  void store_projected(const Pass& pass, Matrix keys, Matrix values, Matrix queries) const;
 
   Share share_;  // of the query heads
   Linear q_;

@@ -29,7 +29,7 @@ Residual::Entry HyperConnection::read(const Pass& pass, Matrix stream) const {
 }
 
 void HyperConnection::update(const Pass& pass, Matrix stream, const Entry& entry,
-                             const Sublayer& sublayer) const {
+                             const Sublayer& sublayer, PendingNorm& /*next*/) const {
   const Matrix result = pass.take(settings_.width);
   sublayer.forward(pass, entry.input, {result});
   pass.backend().write_streams(stream, entry.saved, result);

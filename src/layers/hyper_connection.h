@@ -22,8 +22,8 @@ class HyperConnection final : public Residual {
                   const HyperConnectionSettings& settings, RmsNorm before);
 
   Entry read(const Pass& pass, Matrix stream) const override;
-  void update(const Pass& pass, Matrix stream, const Entry& entry,
-              const Sublayer& sublayer) const override;
+  void update(const Pass& pass, Matrix stream, const Entry& entry, const Sublayer& sublayer,
+              PendingNorm& next) const override;
 
  private:
   HyperConnectionSettings settings_;

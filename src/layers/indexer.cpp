@@ -32,14 +32,12 @@ void Indexer::store(const Pass& pass, Matrix in) const {
   const Matrix keys = members.columns(0, width);
   project(backend, {keys_.projection(in, {keys}),
                     pooling_logits_.projection(in, {members.columns(width, width)})});
-  backend.norm(keys,
-               {.width = width,
-                .epsilon = kKeyNormEpsilon,
-                .weight = key_norm_weight_.data(),
-                .bias = key_norm_bias_.data(),
-                .centered = true},
-               keys);
-  backend.store(pass.view(), pass.cache(members_), members, {});
+  const Norm key_norm{.width = width,
+                      .epsilon = kKeyNormEpsilon,
+                      .weight = key_norm_weight_.data(),
+                      .bias = key_norm_bias_.data(),
+                      .centered = true};
+  backend.store(pass.view(), pass.cache(members_), members, {}, {key_norm});
   backend.pool_keys(pass.view(), pass.cache(members_), pooling_bias_.data(), settings_.pool,
                     pass.cache(pooled_));
 }

@@ -116,11 +116,13 @@ void LatentAttention::store(const Pass& pass, Matrix in) const {
 }
 
 void LatentAttention::store_projected(const Pass& pass, Matrix in, Matrix entries) const {
-  const Matrix latents = entries.columns(0, attention_.latent_width);
-  latent_norm_.apply(pass.backend(), latents, latents);
-  rope_.apply(pass, entries, {entries.cols, latents.cols, true});
-  pass.backend().store(pass.view(), pass.cache(cache_), entries, {});
+  pass.backend().store(pass.view(), pass.cache(cache_), entries, {},
+                       {latent_norm_.settings(), rotary()});
   if (indexer_) indexer_->store(pass, in);
+}
+
+Rotary LatentAttention::rotary() const {
+  return rope_.rotary({latent_down_.rows(), attention_.latent_width, true});
 }
 
 Indices LatentAttention::select(const Pass& pass, Matrix in, Matrix query_latents) const {
@@ -140,8 +142,8 @@ Matrix LatentAttention::fold_queries(const Pass& pass, Matrix query_latents) con
   if (rotary_width_ > 0) {
     pass.backend().assign(head_ends(folded, heads, rotary_width_),
                           head_ends(queries, heads, rotary_width_));
-    rope_.apply(pass, folded, {latent_down_.rows(), attention_.latent_width, true});
   }
+  if (rotary().pairs > 0) pass.backend().rotate(pass.view(), rotary(), folded);
   return folded;
 }
 

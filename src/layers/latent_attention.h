@@ -56,6 +56,7 @@ class LatentAttention final : public Mixer {
 
  private:
   void store_projected(const Pass& pass, Matrix in, Matrix entries) const;
+  Rotary rotary() const;  // of an entry, or of a folded query
   Indices select(const Pass& pass, Matrix in, Matrix query_latents) const;
   Matrix fold_queries(const Pass& pass, Matrix query_latents) const;
 

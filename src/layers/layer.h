@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
+#include "base/function_ref.h"
 #include "checkpoint/binder.h"
 #include "layers/linear.h"
 #include "layers/norm.h"
@@ -47,8 +49,12 @@ class Residual {
 
   virtual ~Residual() = default;
   virtual Entry read(const Pass& pass, Matrix stream) const = 0;
-  virtual void update(const Pass& pass, Matrix stream, const Entry& entry,
-                      const Sublayer& sublayer) const = 0;
+  // The norm that read() applies, if it does nothing else.
+  virtual RmsNorm sole_norm() const { return {}; }
+  // `next`, if any, is a norm of the updated stream, which the caller runs if it is left pending.
+  // It may be given an addend, which must then last until the caller's scratch scope ends.
+  virtual void update(const Pass& pass, Matrix stream, const Entry& entry, const Sublayer& sublayer,
+                      PendingNorm& next) const = 0;
 };
 
 // x += after(sublayer(before(x))). Either norm may be absent.
@@ -57,8 +63,9 @@ class NormedResidual final : public Residual {
   explicit NormedResidual(RmsNorm before, RmsNorm after = {}) : before_(before), after_(after) {}
 
   Entry read(const Pass& pass, Matrix stream) const override;
-  void update(const Pass& pass, Matrix stream, const Entry& entry,
-              const Sublayer& sublayer) const override;
+  RmsNorm sole_norm() const override { return before_; }
+  void update(const Pass& pass, Matrix stream, const Entry& entry, const Sublayer& sublayer,
+              PendingNorm& next) const override;
 
  private:
   RmsNorm before_;
@@ -71,10 +78,14 @@ struct Layer {
   std::unique_ptr<Residual> feed_forward_residual;
   std::unique_ptr<Sublayer> feed_forward;
 
-  void forward(const Pass& pass, Matrix stream) const;
   // For a last layer whose result nobody reads.
   void store(const Pass& pass, Matrix stream) const;
 };
+
+// Takes the stream through the layers in turn, and tells `after_layer` how many are done.
+void forward_layers(
+    const Pass& pass, std::span<const Layer> layers, Matrix stream,
+    FunctionRef<void(int done)> after_layer = [](int) {});
 
 // The usual layer, with `input_layernorm` and `post_attention_layernorm` before its two parts.
 Layer pre_norm_layer(const Binder& binder, int width, NormStyle style, std::unique_ptr<Mixer> mixer,

@@ -23,6 +23,10 @@ Matrix Linear::apply(Scratch& scratch, Matrix in) const {
 }
 
 void Linear::apply_summed(Scratch& scratch, Matrix in, Destination out) const {
+  if (out.next != nullptr && out.next->has_value() && weight_.cut().cols.is_whole()) {
+    scratch.backend().linear_then_norm(projection(in, out), **out.next);
+    return out.next->reset();
+  }
   sum_over_ranks(scratch, weight_.cut().cols, out,
                  [&](Destination term) { apply(scratch.backend(), in, term); });
 }

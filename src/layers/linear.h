@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <string_view>
 
 #include "checkpoint/binder.h"
@@ -9,10 +10,14 @@
 
 namespace outrider {
 
+// A norm that is due once a result is complete. Whoever runs it also clears it.
+using PendingNorm = std::optional<Normalization>;
+
 // Where a result goes. Adding straight to the residual stream saves an op.
 struct Destination {
   Matrix matrix;
   bool accumulate = false;
+  PendingNorm* next = nullptr;  // may run in one op with the result's last product
 };
 
 class Linear {
@@ -35,6 +40,7 @@ class Linear {
   void apply(Backend& backend, Matrix in, Destination out) const;
   Matrix apply(Scratch& scratch, Matrix in) const;
   // Where the ranks divide the columns, those give one rank's term, and this the sum of them all.
+  // It must complete the result, since it may run the destination's norm.
   void apply_summed(Scratch& scratch, Matrix in, Destination out) const;
 
  private:

@@ -1,7 +1,5 @@
 #include "layers/mlp.h"
 
-#include "layers/sharing.h"
-
 namespace outrider {
 
 MlpSettings read_mlp(const Config& config, std::string_view key, int width, MlpNames names) {
@@ -21,16 +19,19 @@ Mlp::Mlp(const Binder& binder, const MlpSettings& settings) : activation_(settin
 }
 
 void Mlp::forward(const Pass& pass, Matrix in, Destination out) const {
-  sum_over_ranks(pass.scratch(), share_, out,
-                 [&](Destination term) { write_term(pass, in, term); });
+  down_.apply_summed(pass.scratch(), activate(pass, in), out);
 }
 
 void Mlp::write_term(const Pass& pass, Matrix in, Destination out) const {
+  down_.apply(pass.backend(), activate(pass, in), out);
+}
+
+Matrix Mlp::activate(const Pass& pass, Matrix in) const {
   const Matrix gate = pass.take(gate_.rows());
   const Matrix up = pass.take(up_.rows());
-  project(pass.backend(), {gate_.projection(in, {gate}), up_.projection(in, {up})});
-  pass.backend().activate(gate, up, activation_, gate);
-  down_.apply(pass.backend(), gate, out);
+  pass.backend().linear_then_activate(gate_.projection(in, {gate}), up_.projection(in, {up}),
+                                      activation_);
+  return gate;
 }
 
 void require_silu(const Config& config, std::string_view key) {

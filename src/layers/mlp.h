@@ -42,6 +42,8 @@ class Mlp final : public Sublayer {
   const Activation& activation() const { return activation_; }
 
  private:
+  Matrix activate(const Pass& pass, Matrix in) const;
+
   Share share_;
   Linear gate_;
   Linear up_;

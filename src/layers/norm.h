@@ -22,10 +22,10 @@ class RmsNorm {
 
   void apply(Backend& backend, Matrix in, Matrix out) const;
   Matrix apply(Scratch& scratch, Matrix in) const;  // `in` itself if absent
-  explicit operator bool() const { return present_; }
+  explicit operator bool() const { return norm_.width != 0; }
+  Norm settings() const;  // for an op; of no width if absent
 
  private:
-  bool present_ = false;
   Norm norm_{};
   FloatsHandle weight_;
 };

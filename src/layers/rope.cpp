@@ -123,12 +123,9 @@ Rope::Rope(const Binder& binder, const RopeSettings& settings, int width, int fi
   if (pairs_ > 0) frequencies_ = binder.constants(std::move(frequencies));
 }
 
-void Rope::apply(const Pass& pass, Matrix x, RopePlacement placement) const {
-  if (pairs_ == 0) return;
-  pass.backend().rotate(pass.view(),
-                        {frequencies_.data(), pairs_, placement.head_width, placement.first_column,
-                         placement.adjacent, amplitude_, first_position_},
-                        x);
+Rotary Rope::rotary(RopePlacement placement) const {
+  return {frequencies_.data(), pairs_,     placement.head_width, placement.first_column,
+          placement.adjacent,  amplitude_, first_position_};
 }
 
 }  // namespace outrider

@@ -5,7 +5,7 @@
 
 #include "checkpoint/binder.h"
 #include "checkpoint/config.h"
-#include "layers/pass.h"
+#include "ops/arguments.h"
 
 namespace outrider {
 
@@ -58,7 +58,7 @@ class Rope {
   // Turns settings.fraction of `width` values.
   Rope(const Binder& binder, const RopeSettings& settings, int width, int first_position);
 
-  void apply(const Pass& pass, Matrix x, RopePlacement placement) const;
+  Rotary rotary(RopePlacement placement) const;
 
  private:
   FloatsHandle frequencies_;

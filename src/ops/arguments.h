@@ -28,6 +28,16 @@ struct Norm {
   bool centered = false;          // subtracts the mean first
 };
 
+// out = norm(in), and `out` may be `in`. If there is an addend, in += addend_norm(addend) comes
+// first; the two norms are then of one width, and the addend may be overwritten.
+struct Normalization {
+  Matrix in;
+  Norm norm;
+  Matrix out;
+  Matrix addend;
+  Norm addend_norm{};
+};
+
 // In each head, turns pair j by the float32 product (position - first_position) * frequencies[j]:
 // (a, b) becomes amplitude * (a cos - b sin, b cos + a sin).
 struct Rotary {
@@ -38,6 +48,16 @@ struct Rotary {
   bool adjacent = false;  // pair j is (2j, 2j + 1), not (j, j + pairs)
   float amplitude = 1;
   int first_position = 0;
+};
+
+// What happens in place to each head of the keys, and of the queries if there are any, before the
+// keys are stored: a norm of its leading columns, then a rotation. A query is as wide as a key.
+// A norm of no width, or a rotation of no pairs, is left out.
+struct HeadPreparation {
+  Norm key_norm{};
+  Rotary rotary{};
+  Matrix queries;
+  Norm query_norm{};
 };
 
 // softmax(scale * q·K) V for each query head. Head h reads cache head h / (heads / cache heads).

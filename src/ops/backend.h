@@ -41,9 +41,15 @@ class Backend {
   virtual void embed(const Weight& table, std::span<const Token> tokens, Matrix out) = 0;
   // The list is the host's. Neighbours that share an input prepare it once.
   virtual void linear(std::span<const Projection> projections) = 0;
+  // A back end may save a launch in these two, but its bits must be those of the separate ops.
+  // The projections have one input and one shape, and the result replaces the gate's.
+  virtual void linear_then_activate(const Projection& gate, const Projection& up,
+                                    const Activation& activation);
+  // The normalization's input, or its addend if it has one, is the projection's output.
+  virtual void linear_then_norm(const Projection& projection, const Normalization& normalization);
 
   // Row by row. `out` may be the input.
-  virtual void norm(Matrix in, const Norm& norm, Matrix out) = 0;
+  virtual void norm(const Normalization& normalization) = 0;
   virtual void activate(Matrix gate, Matrix up, const Activation& activation, Matrix out) = 0;
   virtual void add(Matrix x, Matrix y, float factor) = 0;  // x += factor * y
   // x *= f(gates). Each gate covers x.cols / gates.cols adjacent columns.
@@ -56,7 +62,8 @@ class Backend {
 
   // Attention. A step's rows are stored before any of them attends.
   virtual void rotate(const StepView& step, const Rotary& rotary, Matrix x) = 0;
-  virtual void store(const StepView& step, const CacheView& cache, Matrix keys, Matrix values) = 0;
+  virtual void store(const StepView& step, const CacheView& cache, Matrix keys, Matrix values,
+                     const HeadPreparation& preparation) = 0;
   virtual void attend(const StepView& step, const CacheView& cache, const Attention& attention,
                       Matrix queries, Matrix out) = 0;
   // In the order given. The list is in the back end's memory.

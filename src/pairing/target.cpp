@@ -58,10 +58,8 @@ Target::Result Target::forward(const Pass& pass, std::span<const Tap> taps) cons
     backend.assign(stream.columns(i * parts_.width, parts_.width), first);
   }
   write_taps(pass, 0, first, taps, features);
-  for (int i = 0; i < depth(); ++i) {
-    parts_.layers[i].forward(pass, stream);
-    write_taps(pass, i + 1, stream, taps, features);
-  }
+  forward_layers(pass, parts_.layers, stream,
+                 [&](int done) { write_taps(pass, done, stream, taps, features); });
   if (parts_.streams == 1) return {stream, features};
   const Matrix hidden = pass.take(parts_.width);
   contract(pass, stream, hidden);

@@ -42,14 +42,42 @@ TEST_P(RowOps, Norm) {
     // Normed values stay below 3, and their factor carries the roundings of a long sum.
     const Tolerance tolerance{3 * kEpsilon * (4 + std::sqrt(width) / 8)};
     check(random_.table(kRows, 3 * width, 20), tolerance, [&](Stage& stage, Matrix in, int) {
-      stage->norm(in, {width, 1e-5F}, in);
+      stage->norm({in, {width, 1e-5F}, in});
       return stage.get(in);
     });
     check(random_.table(kRows, width), tolerance, [&](Stage& stage, Matrix in, int) {
       const Matrix out = stage.blank(in.rows, width);
-      stage->norm(in, {width, 0.1F, stage.put(weight).data, stage.put(bias).data, true}, out);
+      stage->norm({in, {width, 0.1F, stage.put(weight).data, stage.put(bias).data, true}, out});
       return stage.get(out);
     });
+  }
+}
+
+TEST_P(RowOps, NormWithAnAddendHasTheBitsOfSeparateOps) {
+  for (const int width : kWidths) {
+    const Table weight = random_.table(1, width);
+    const auto run = [&](Stage& stage, Matrix in, bool fused) {
+      const Matrix stream = in.columns(0, width);
+      const Matrix addend = in.columns(width, width);
+      const Norm after{width, 1e-5F, stage.put(weight).data};
+      const Norm before{width, 1};
+      const Matrix out = stage.blank(in.rows, 2 * width);
+      if (fused) {
+        stage->norm({stream, before, out.columns(0, width), addend, after});
+      } else {
+        stage->norm({addend, after, addend});
+        stage->add(stream, addend, 1);
+        stage->norm({stream, before, out.columns(0, width)});
+      }
+      stage->assign(out.columns(width, width), stream);
+      return stage.get(out);
+    };
+    const Table inputs = random_.table(kRows, 2 * width);
+    // The errors of two norms.
+    check(inputs, {6 * kEpsilon * (4 + std::sqrt(width) / 8)},
+          [&](Stage& stage, Matrix in, int) { return run(stage, in, true); });
+    EXPECT_TRUE(has_same_bits(run(tested_, tested_.put(inputs), true),
+                              run(tested_, tested_.put(inputs), false)));
   }
 }
 
@@ -106,7 +134,7 @@ TEST_P(RowOps, ATailRoundsAsTheBodyDoes) {
     tested_->multiply(x, x, Gate::kSigmoid);
     tested_->add(x, x, 0.3F);
     tested_->scale(x, 0.7F, 3);
-    tested_->norm(x, {19, 1}, x);
+    tested_->norm({x, {19, 1}, x});
     const Table result = tested_.get(x);
     EXPECT_TRUE(has_same_bits(result, Table(1, 19, result.at(0, 0))));
   }

@@ -31,11 +31,14 @@ class CudaBackend final : public Backend {
   std::unique_ptr<Weight> pack(const StoredMatrix& stored, Quantization quantization) override;
   void embed(const Weight& table, std::span<const Token> tokens, Matrix out) override;
   void linear(std::span<const Projection> projections) override;
+  void linear_then_activate(const Projection& gate, const Projection& up,
+                            const Activation& activation) override;
+  void linear_then_norm(const Projection& projection, const Normalization& normalization) override;
   void experts(const Experts& experts, const ExpertChoice& choice, Matrix in, Matrix out,
                bool accumulate) override;
 
   // Row by row.
-  void norm(Matrix in, const Norm& norm, Matrix out) override;
+  void norm(const Normalization& normalization) override;
   void activate(Matrix gate, Matrix up, const Activation& activation, Matrix out) override;
   void add(Matrix x, Matrix y, float factor) override;
   void multiply(Matrix x, Matrix gates, Gate f) override;
@@ -50,7 +53,8 @@ class CudaBackend final : public Backend {
 
   // Attention.
   void rotate(const StepView& step, const Rotary& rotary, Matrix x) override;
-  void store(const StepView& step, const CacheView& cache, Matrix keys, Matrix values) override;
+  void store(const StepView& step, const CacheView& cache, Matrix keys, Matrix values,
+             const HeadPreparation& preparation) override;
   void attend(const StepView& step, const CacheView& cache, const Attention& attention,
               Matrix queries, Matrix out) override;
   void move_slots(const CacheShape& shape, std::size_t offset,

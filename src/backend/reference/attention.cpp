@@ -72,9 +72,18 @@ double score_factor(const Attention& attention, int position) {
 }  // namespace
 
 void ReferenceBackend::store(const StepView& step, const CacheView& cache, Matrix keys,
-                             Matrix values) {
+                             Matrix values, const HeadPreparation& preparation) {
   const CacheShape& shape = cache.shape;
   OUTRIDER_ASSERT(keys.rows == step.rows.size() && keys.cols == shape.heads * shape.key_width);
+  const auto prepare = [&](Matrix heads, const Norm& head_norm) {
+    for (int c = 0; c < heads.cols && head_norm.width > 0; c += shape.key_width) {
+      const Matrix normed = heads.columns(c, head_norm.width);
+      norm({normed, head_norm, normed});
+    }
+    if (heads.cols > 0 && preparation.rotary.pairs > 0) rotate(step, preparation.rotary, heads);
+  };
+  prepare(keys, preparation.key_norm);
+  prepare(preparation.queries, preparation.query_norm);
   for (int r = 0; r < keys.rows; ++r) {
     if (step.rows[r].position < shape.first_position) continue;
     std::vector<float> entry(keys.row(r), keys.row(r) + keys.cols);

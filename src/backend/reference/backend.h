@@ -31,7 +31,7 @@ class ReferenceBackend final : public Backend {
   void rescore_best(Matrix scores, int count, const Weight& codebook, Matrix queries) override;
 
   // rowwise.cpp
-  void norm(Matrix in, const Norm& norm, Matrix out) override;
+  void norm(const Normalization& normalization) override;
   void activate(Matrix gate, Matrix up, const Activation& activation, Matrix out) override;
   void add(Matrix x, Matrix y, float factor) override;
   void multiply(Matrix x, Matrix gates, Gate f) override;
@@ -39,7 +39,8 @@ class ReferenceBackend final : public Backend {
   void rotate(const StepView& step, const Rotary& rotary, Matrix x) override;
 
   // attention.cpp
-  void store(const StepView& step, const CacheView& cache, Matrix keys, Matrix values) override;
+  void store(const StepView& step, const CacheView& cache, Matrix keys, Matrix values,
+             const HeadPreparation& preparation) override;
   void attend(const StepView& step, const CacheView& cache, const Attention& attention,
               Matrix queries, Matrix out) override;
   void move_slots(const CacheShape& shape, std::size_t offset,

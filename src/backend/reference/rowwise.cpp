@@ -51,7 +51,13 @@ void rotate_head(const Rotary& rotary, int position, float* head) {
 
 }  // namespace
 
-void ReferenceBackend::norm(Matrix in, const Norm& norm, Matrix out) {
+void ReferenceBackend::norm(const Normalization& normalization) {
+  const auto& [in, norm, out, addend, addend_norm] = normalization;
+  if (addend.cols > 0) {
+    OUTRIDER_ASSERT(addend_norm.width == norm.width);
+    this->norm({addend, addend_norm, addend});
+    add(in, addend, 1);
+  }
   OUTRIDER_ASSERT(in.rows == out.rows && in.cols == out.cols && in.cols % norm.width == 0);
   for (int r = 0; r < in.rows; ++r) {
     for (int c = 0; c < in.cols; c += norm.width) norm_run(in.row(r) + c, norm, out.row(r) + c);

@@ -22,8 +22,8 @@ class ConvolvedResidual final : public Residual {
     return {convolve(pass, 0, kernels, normed), kernels};
   }
 
-  void update(const Pass& pass, Matrix stream, const Entry& entry,
-              const Sublayer& sublayer) const override {
+  void update(const Pass& pass, Matrix stream, const Entry& entry, const Sublayer& sublayer,
+              PendingNorm& /*next*/) const override {
     const Matrix result = pass.take(stream.cols);
     sublayer.forward(pass, entry.input, {result});
     pass.backend().add(stream, convolve(pass, 1, entry.saved, result), 1);
@@ -116,7 +116,7 @@ Matrix Backbone::run(Scratch& scratch, std::span<const DraftSequence> sequences,
   const Matrix stream = pass.take(fuser_.rows());
   tables.embed(pass, stream);
   if (embedding_scale_ != 1) pass.backend().scale(stream, embedding_scale_, 0);
-  for (const Layer& layer : layers_) layer.forward(pass, stream);
+  forward_layers(pass, layers_, stream);
   const Matrix hidden = scratch.gather(stream, draft_rows);
   norm_.apply(pass.backend(), hidden, hidden);
   return hidden;

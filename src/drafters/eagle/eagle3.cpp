@@ -29,10 +29,10 @@ class PairedResidual final : public Residual {
     return {joined, normed};
   }
 
-  void update(const Pass& pass, Matrix stream, const Entry& entry,
-              const Sublayer& sublayer) const override {
+  void update(const Pass& pass, Matrix stream, const Entry& entry, const Sublayer& sublayer,
+              PendingNorm& next) const override {
     if (norm_before_residual_) pass.backend().assign(stream, entry.saved);
-    sublayer.forward(pass, entry.input, {stream, true});
+    sublayer.forward(pass, entry.input, {stream, true, &next});
   }
 
  private:

@@ -22,7 +22,7 @@ struct Stage {
 
   // Leaves in `stream` what the next stage reads.
   void forward(const Pass& pass, Matrix stream) const {
-    layer.forward(pass, stream);
+    forward_layers(pass, {&layer, 1}, stream);
     if (hands_on_normed) ends.norm_output(pass.backend(), stream);
   }
 };

@@ -25,7 +25,7 @@ std::vector<Product> products_of(int rows, int cols, const std::vector<int>& out
     products.push_back({.weight = weight,
                         .out = {nullptr, rows, count, count},
                         .slice_cols = each,
-                        .slices = static_cast<std::int16_t>((cols + each - 1) / each)});
+                        .slices = static_cast<std::int8_t>((cols + each - 1) / each)});
   }
   return products;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backend/cpu/ops/rowwise.h"
 #include "backend/cpu/ops/vector_backend.h"
 #include "backend/cpu/ops/vector_math.h"
 #include "base/dtype.h"
@@ -124,11 +125,18 @@ struct PoolSelector {
 
 }  // namespace
 
-void VectorBackend::store(const StepView& step, const CacheView& cache, Matrix keys,
-                          Matrix values) {
+void VectorBackend::store(const StepView& step, const CacheView& cache, Matrix keys, Matrix values,
+                          const HeadPreparation& preparation) {
   const CacheShape& shape = cache.shape;
-  for_each(keys.rows, shape.heads * entry_bytes(shape), [&](int r, Workspace&) {
+  const std::size_t cost = shape.heads * entry_bytes(shape) + 2 * preparation.queries.cols;
+  for_each(keys.rows, cost, [&](int r, Workspace&) {
     const StepRow& row = step.rows[r];
+    const auto& [key_norm, rotary, queries, query_norm] = preparation;
+    prepare_heads(key_norm, rotary, row.position, shape.key_width, keys.row(r), keys.cols);
+    if (queries.cols > 0) {
+      prepare_heads(query_norm, rotary, row.position, shape.key_width, queries.row(r),
+                    queries.cols);
+    }
     if (row.position < shape.first_position) return;
     for (int h = 0; h < shape.heads; ++h) {
       std::byte* to = HeadEntries(cache, step.sequences[row.sequence], h).at(row.slot);

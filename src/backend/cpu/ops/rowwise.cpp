@@ -1,3 +1,5 @@
+#include "backend/cpu/ops/rowwise.h"
+
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -119,11 +121,31 @@ void rotate_adjacent(const Rotary rotary, float position, float* row, int cols) 
   }
 }
 
+void rotate_row(const Rotary& rotary, int position, float* row, int cols) {
+  const auto turns = static_cast<float>(position - rotary.first_position);
+  (rotary.adjacent ? rotate_adjacent : rotate_halves)(rotary, turns, row, cols);
+}
+
 }  // namespace
 
-void VectorBackend::norm(Matrix in, const Norm& norm, Matrix out) {
-  for_each(in.rows, in.cols, [&](int r, Workspace&) {
-    for (int c = 0; c < in.cols; c += norm.width) norm_run(in.row(r) + c, norm, out.row(r) + c);
+void prepare_heads(const Norm& norm, const Rotary& rotary, int position, int head_width, float* row,
+                   int cols) {
+  for (int c = 0; c < cols && norm.width > 0; c += head_width) norm_run(row + c, norm, row + c);
+  rotate_row(rotary, position, row, cols);
+}
+
+void VectorBackend::norm(const Normalization& normalization) {
+  const Matrix& in = normalization.in;
+  const Matrix& addend = normalization.addend;
+  const int width = normalization.norm.width;
+  for_each(in.rows, in.cols + 2 * addend.cols, [&](int r, Workspace&) {
+    for (int c = 0; c < in.cols; c += width) {
+      if (addend.cols > 0) {
+        norm_run(addend.row(r) + c, normalization.addend_norm, addend.row(r) + c);
+        add_row(in.row(r) + c, addend.row(r) + c, 1, width);
+      }
+      norm_run(in.row(r) + c, normalization.norm, normalization.out.row(r) + c);
+    }
   });
 }
 
@@ -154,10 +176,8 @@ void VectorBackend::scale(Matrix x, float scale, float cap) {
 }
 
 void VectorBackend::rotate(const StepView& step, const Rotary& rotary, Matrix x) {
-  for_each(x.rows, x.cols, [&](int r, Workspace&) {
-    const auto position = static_cast<float>(step.rows[r].position - rotary.first_position);
-    (rotary.adjacent ? rotate_adjacent : rotate_halves)(rotary, position, x.row(r), x.cols);
-  });
+  for_each(x.rows, x.cols,
+           [&](int r, Workspace&) { rotate_row(rotary, step.rows[r].position, x.row(r), x.cols); });
 }
 
 OUTRIDER_SET_END

@@ -32,7 +32,7 @@ class VectorBackend final : public BackendCore {
   void spread(Matrix in, const Token* columns, Matrix out) final;
 
   // rowwise.cpp
-  void norm(Matrix in, const Norm& norm, Matrix out) final;
+  void norm(const Normalization& normalization) final;
   void activate(Matrix gate, Matrix up, const Activation& activation, Matrix out) final;
   void add(Matrix x, Matrix y, float factor) final;
   void multiply(Matrix x, Matrix gates, Gate f) final;
@@ -46,7 +46,8 @@ class VectorBackend final : public BackendCore {
   void write_streams(Matrix streams, Matrix weights, Matrix update) final;
 
   // cache.cpp
-  void store(const StepView& step, const CacheView& cache, Matrix keys, Matrix values) final;
+  void store(const StepView& step, const CacheView& cache, Matrix keys, Matrix values,
+             const HeadPreparation& preparation) final;
   void move_slots(const CacheShape& shape, std::size_t offset,
                   std::span<const SlotMove> moves) final;
   void pool_keys(const StepView& step, const CacheView& members, const float* bias, int pool,

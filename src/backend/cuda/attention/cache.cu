@@ -4,6 +4,7 @@
 
 #include "backend/cuda/attention/pages.h"
 #include "backend/cuda/backend.h"
+#include "backend/cuda/rowwise/norm.h"
 
 namespace outrider::cuda {
 namespace {
@@ -33,6 +34,20 @@ OUTRIDER_DEVICE void write_entry(const CacheView& cache, int first_page, int slo
   }
 }
 
+OUTRIDER_DEVICE void turn_pair(const Rotary& rotary, int position, int pair, float* head) {
+  float* const turned = head + rotary.first_column;
+  float& first = turned[rotary.adjacent ? 2 * pair : pair];
+  float& second = turned[rotary.adjacent ? 2 * pair + 1 : pair + rotary.pairs];
+  const float a = first;
+  const float b = second;
+  float sine;
+  float cosine;
+  sincosf(static_cast<float>(position - rotary.first_position) * rotary.frequencies[pair], &sine,
+          &cosine);
+  first = rotary.amplitude * fmaf(a, cosine, -b * sine);
+  second = rotary.amplitude * fmaf(b, cosine, a * sine);
+}
+
 struct Rotate {
   static constexpr const char* kName = "rotate";
   static constexpr int kThreads = 256;
@@ -41,44 +56,49 @@ struct Rotate {
   Matrix x;
 
   OUTRIDER_DEVICE void run() const {
-    const int head = own_column<Rotate>() / rotary.pairs;
-    const int pair = own_column<Rotate>() % rotary.pairs;
-    if (head * rotary.head_width >= x.cols) return;
-    float* turned = row_of(x, block_x()) + head * rotary.head_width + rotary.first_column;
-    float& first = turned[rotary.adjacent ? 2 * pair : pair];
-    float& second = turned[rotary.adjacent ? 2 * pair + 1 : pair + rotary.pairs];
-    const float a = first;
-    const float b = second;
-    const int position = rows[block_x()].position - rotary.first_position;
-    float sine;
-    float cosine;
-    sincosf(static_cast<float>(position) * rotary.frequencies[pair], &sine, &cosine);
-    first = rotary.amplitude * fmaf(a, cosine, -b * sine);
-    second = rotary.amplitude * fmaf(b, cosine, a * sine);
+    const int column = own_column<Rotate>() / rotary.pairs * rotary.head_width;
+    if (column >= x.cols) return;
+    turn_pair(rotary, rows[block_x()].position, own_column<Rotate>() % rotary.pairs,
+              row_of(x, block_x()) + column);
   }
 };
 
+// A block takes one head of one row. The keys' heads come first, then the queries'.
 struct Store {
   static constexpr const char* kName = "store";
-  static constexpr int kThreads = 256;
+  static constexpr int kThreads = 128;
   StepView step;
   CacheView cache;
   Matrix keys;
   Matrix values;
+  HeadPreparation preparation;
 
   OUTRIDER_DEVICE void run() const {
     const CacheShape& shape = cache.shape;
-    const int head = own_column<Store>() / entry_width(shape);
-    const int column = own_column<Store>() % entry_width(shape);
-    if (head >= shape.heads) return;
-    const float value =
-        column < shape.key_width
-            ? row_of(keys, block_x())[head * shape.key_width + column]
-            : row_of(values, block_x())[head * shape.value_width + column - shape.key_width];
+    const bool is_key = block_y() < shape.heads;
+    const int index = is_key ? block_y() : block_y() - shape.heads;
+    float* const head =
+        row_of(is_key ? keys : preparation.queries, block_x()) + index * shape.key_width;
     const StepRow row = step.rows.data()[block_x()];
-    if (row.position < shape.first_position) return;
-    write_entry(cache, step.sequences.data()[row.sequence].first_page, row.slot, head, column,
-                value);
+    prepare(head, is_key ? preparation.key_norm : preparation.query_norm, row.position);
+    if (!is_key || row.position < shape.first_position) return;
+    const int first_page = step.sequences.data()[row.sequence].first_page;
+    for (int column = thread_index(); column < entry_width(shape); column += kThreads) {
+      const float value =
+          column < shape.key_width
+              ? head[column]
+              : row_of(values, block_x())[index * shape.value_width + column - shape.key_width];
+      write_entry(cache, first_page, row.slot, index, column, value);
+    }
+  }
+
+  OUTRIDER_DEVICE void prepare(float* head, const Norm& norm, int position) const {
+    if (norm.width > 0 && warp_index() == 0) NormTeam<kWarpSize>::apply(head, norm, nullptr, head);
+    sync_block();
+    for (int pair = thread_index(); pair < preparation.rotary.pairs; pair += kThreads) {
+      turn_pair(preparation.rotary, position, pair, head);
+    }
+    sync_block();
   }
 };
 
@@ -163,9 +183,10 @@ void CudaBackend::rotate(const StepView& step, const Rotary& rotary, Matrix x) {
                    x.cols / rotary.head_width * rotary.pairs);
 }
 
-void CudaBackend::store(const StepView& step, const CacheView& cache, Matrix keys, Matrix values) {
-  launch_by_column(device_, Store{step, cache, keys, values}, keys.rows,
-                   cache.shape.heads * entry_width(cache.shape));
+void CudaBackend::store(const StepView& step, const CacheView& cache, Matrix keys, Matrix values,
+                        const HeadPreparation& preparation) {
+  const int heads = cache.shape.heads + preparation.queries.cols / cache.shape.key_width;
+  launch(device_, Store{step, cache, keys, values, preparation}, {keys.rows, heads});
 }
 
 void CudaBackend::move_slots(const CacheShape& shape, std::size_t offset,

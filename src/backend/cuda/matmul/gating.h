@@ -9,7 +9,7 @@
 
 namespace outrider::cuda {
 
-// For a block that has completed its tile of the gate or of up. If the other is complete too, it
+// For a block that has done its part of a tile of the gate or of up. If that completes the two, it
 // reads both back, mostly from the L2 cache, and writes their part of the next product's input.
 template <class T>
 OUTRIDER_DEVICE void activate_tile(const Gating& gating, const Assignment& work, int terms) {
@@ -17,7 +17,7 @@ OUTRIDER_DEVICE void activate_tile(const Gating& gating, const Assignment& work,
   constexpr int kPairs = kTileOutputs / 2;
   constexpr int kRowStep = T::kThreads / kPairs;
   constexpr int kAtOnce = std::min(8, T::kRows / kRowStep);  // rows whose loads are in flight
-  if (!is_last_to_arrive(gating.arrivals + work.tile, 2)) return;
+  if (!is_last_to_arrive(gating.arrivals + work.tile, gating.blocks)) return;
   const int col = work.first_strip * kStripRows + thread_index() % kPairs * 2;
   const int cols = gating.gate.cols;
   const int end = work.first_row + work.rows;
@@ -37,9 +37,14 @@ OUTRIDER_DEVICE void activate_tile(const Gating& gating, const Assignment& work,
     for (int i = 0; i < kAtOnce; ++i) {
       const int row = first + i * kRowStep;
       if (row >= end) continue;
-      write_pair(gating.hidden, row, col, terms,
-                 activated(gates[i][0], ups[i][0], gating.activation),
-                 activated(gates[i][1], ups[i][1], gating.activation));
+      const float low = activated(gates[i][0], ups[i][0], gating.activation);
+      const float high = activated(gates[i][1], ups[i][1], gating.activation);
+      if (gating.hidden.data != nullptr) {
+        write_pair(gating.hidden, row, col, terms, low, high);
+      } else {
+        if (col < cols) row_of(gating.gate, row)[col] = low;
+        if (col + 1 < cols) row_of(gating.gate, row)[col + 1] = high;
+      }
     }
   }
 }

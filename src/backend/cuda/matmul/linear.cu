@@ -27,11 +27,25 @@ struct RoundInputs {
   }
 };
 
+// A block norms rows one after another, so a kernel of its own is quicker for any more.
+constexpr int kMaxNormedRows = 2;
+
+// What follows the products in their launch, if they have only one.
+struct Sequel {
+  Gating gating;
+  Norming norming;
+};
+
 // Projections with the same number of rows, few enough for one launch of each kernel.
 class Wave {
  public:
-  Wave(Device& device, int* counters, int rows, int terms)
-      : device_(device), scratch_(device), counters_(counters), rows_(rows), inputs_{terms} {}
+  Wave(Device& device, int* counters, int rows, int terms, const Sequel& sequel = {})
+      : device_(device),
+        scratch_(device),
+        counters_(counters),
+        rows_(rows),
+        inputs_{terms},
+        sequel_(sequel) {}
 
   void run(std::span<const Projection> projections, int first_row,
            std::span<const std::byte> upcoming) {
@@ -49,7 +63,7 @@ class Wave {
                           .out = out,
                           .bias = projection.bias,
                           .slice_cols = cols,
-                          .slices = static_cast<std::int16_t>(divide_up(weight.cols, cols)),
+                          .slices = static_cast<std::int8_t>(divide_up(weight.cols, cols)),
                           .accumulate = projection.accumulate});
     }
     launch(device_, inputs_, {input_blocks_, inputs_.count});
@@ -106,22 +120,32 @@ class Wave {
     for (const ProductLaunch& planned :
          plan_products(products, largest.size, device_.facts().multiprocessors)) {
       ProductBatch batch{.row_tiles = divide_up(rows_, tile_rows(planned.size)),
-                         .terms = static_cast<std::int16_t>(inputs_.terms)};
+                         .terms = static_cast<std::int16_t>(inputs_.terms),
+                         .counters = counters_};
       Scratch scratch(device_);
-      int* counters = counters_;
+      int counters = 0;
       for_each_part(planned, products, [&](Product product, int skipped_tiles, int output_tiles) {
         if (planned.splits(product)) {
           const int tiles = batch.row_tiles * output_tiles;
           product.partials = scratch.take<float>(tiles * partial_values(product, planned.size));
-          product.arrivals = counters;
+          product.first_counter = static_cast<std::int16_t>(counters);
           counters += tiles;
         }
         batch.skipped_tiles += skipped_tiles;
         batch.add(product, output_tiles);
       });
+      add_sequel(batch);
       share_out(upcoming, batch);
       launch_products(device_, {largest.encoding, planned.size, largest.float_input}, batch);
     }
+  }
+
+  void add_sequel(ProductBatch& batch) const {
+    batch.norming = sequel_.norming;
+    if (sequel_.gating.arrivals == nullptr) return;
+    OUTRIDER_ASSERT(batch.count == 2);
+    batch.gating = sequel_.gating;
+    batch.gating.blocks = batch.products[0].blocks_per_tile() + batch.products[1].blocks_per_tile();
   }
 
   // Only where all blocks run at once and so end together, or the early ones would ask in vain.
@@ -139,6 +163,7 @@ class Wave {
   int* counters_;
   int rows_;
   RoundInputs inputs_;
+  Sequel sequel_;
   int input_blocks_ = 0;
 };
 
@@ -152,12 +177,47 @@ int rows_per_wave(std::span<const Projection> projections, int terms) {
   return kRows * std::max(1, static_cast<int>(kMaxInputBytes / row_bytes / kRows));
 }
 
-}  // namespace
-
-void CudaBackend::linear(std::span<const Projection> projections) {
+void assert_sizes(std::span<const Projection> projections) {
   for (const auto& [in, weight, out, bias, accumulate] : projections) {
     OUTRIDER_ASSERT(in.rows == out.rows && in.cols == weight->cols() && out.cols == weight->rows());
   }
+}
+
+// For projections of one encoding, whose rows fit a small tile.
+void run_with_sequel(Device& device, MatmulState& state, Precision precision,
+                     std::span<const Projection> projections, const Sequel& sequel) {
+  assert_sizes(projections);
+  const Projection& first = projections.front();
+  if (first.in.rows == 0) return;
+  Wave(device, state.counters(), first.in.rows, input_terms(precision), sequel)
+      .run(projections, 0, state.note_read(first.weight));
+}
+
+}  // namespace
+
+void CudaBackend::linear_then_activate(const Projection& gate, const Projection& up,
+                                       const Activation& activation) {
+  if (gate.in.rows > tile_rows(TileSize::kSmall) ||
+      view_of(*gate.weight).encoding != view_of(*up.weight).encoding ||
+      output_tiles(gate.out.cols) > MatmulState::kCounters) {
+    return Backend::linear_then_activate(gate, up, activation);
+  }
+  const Projection both[] = {gate, up};
+  run_with_sequel(device_, matmul_, precision_, both,
+                  {.gating = {matmul_.sequel_counters(), gate.out, up.out, {}, activation}});
+}
+
+void CudaBackend::linear_then_norm(const Projection& projection,
+                                   const Normalization& normalization) {
+  if (projection.in.rows > kMaxNormedRows || normalization.norm.width != projection.out.cols) {
+    return Backend::linear_then_norm(projection, normalization);
+  }
+  run_with_sequel(device_, matmul_, precision_, {&projection, 1},
+                  {.norming = {matmul_.sequel_counters(), normalization}});
+}
+
+void CudaBackend::linear(std::span<const Projection> projections) {
+  assert_sizes(projections);
   const int terms = input_terms(precision_);
   while (!projections.empty()) {
     const int rows = projections.front().in.rows;

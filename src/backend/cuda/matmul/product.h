@@ -52,9 +52,9 @@ struct Product {
   const float* bias = nullptr;
   // If set, each slice has a block of its own, which leaves its p here.
   float* partials = nullptr;
-  int* arrivals = nullptr;  // a counter for each tile
   int slice_cols = 0;
-  std::int16_t slices = 1;
+  std::int16_t first_counter = 0;  // with partials: of the batch's counters, one for each tile
+  std::int8_t slices = 1;
   bool accumulate = false;
 
   constexpr int blocks_per_tile() const { return partials != nullptr ? slices : 1; }
@@ -73,8 +73,15 @@ struct Gating {
   int* arrivals = nullptr;  // a counter for each tile, which is zero before and after
   Matrix gate;
   Matrix up;
-  Input hidden;
+  Input hidden;  // if it has no data, the activation replaces the gate
   Activation activation;
+  int blocks = 2;  // that work on a tile, of both products
+};
+
+// What the block of a launch that finishes last does with the rows. Only small tiles can.
+struct Norming {
+  int* arrivals = nullptr;  // one counter, which is zero before and after
+  Normalization job{};      // of whole rows
 };
 
 // The products of one launch. They have the same number of rows.
@@ -93,7 +100,9 @@ struct ProductBatch {
   int upcoming_share = 0;
   int skipped_tiles = 0;  // of the first product's output tiles, which another launch takes
   int blocks = 0;
-  Gating gating;  // if it has counters, every product is its gate or its up, and is not split
+  int* counters = nullptr;
+  Gating gating;    // if it has counters, every product is its gate or its up
+  Norming norming;  // if it has a counter
   int first_blocks[kCapacity] = {};
   Product products[kCapacity];
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cuda/matmul/gating.h"
+#include "backend/cuda/matmul/norming.h"
 #include "backend/cuda/matmul/tile_copies.h"
 #include "backend/cuda/matmul/tile_output.h"
 
@@ -71,7 +72,7 @@ struct Matmul {
     for (int i = 0; i < T::kStages - 1 && !ahead.done(); ++i, ahead.advance(T::kCols)) {
       weights.start(stage(i), ahead);
     }
-    TileOutput<T>::prepare(product, work);
+    TileOutput<T>::prepare(product, work, batch.counters);
     if (!waits_first) wait_for_earlier_kernels();
     const InputCopies<T> inputs(work, product.in, batch.input_rows);
     ahead = start;
@@ -93,6 +94,9 @@ struct Matmul {
       prefetch(batch.upcoming + (block_x() * kWarpSize + lane_index()) * bytes, bytes);
     }
     if (batch.gating.arrivals != nullptr) activate();
+    if constexpr (T::kSize == TileSize::kSmall) {
+      if (batch.norming.arrivals != nullptr) norm_rows<T>(batch.norming, batch.blocks);
+    }
   }
 
   // Works the assignment out anew: to keep it would take registers from the main loop.

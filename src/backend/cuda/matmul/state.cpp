@@ -7,8 +7,10 @@
 namespace outrider::cuda {
 
 MatmulState::MatmulState(Device& device, bool predicts)
-    : device_(device), counters_(device.allocate(kCounters * sizeof(int))), predicts_(predicts) {
-  device.zero(counters_.get(), kCounters * sizeof(int));
+    : device_(device),
+      counters_(device.allocate(2 * kCounters * sizeof(int))),
+      predicts_(predicts) {
+  device.zero(counters_.get(), 2 * kCounters * sizeof(int));
 }
 
 const ExpertTable& MatmulState::table_of(std::span<const Weight* const> experts) {

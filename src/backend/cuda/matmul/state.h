@@ -30,6 +30,8 @@ class MatmulState {
 
   // For blocks that share a tile to count their arrivals. Zero between launches.
   int* counters() const { return reinterpret_cast<int*>(counters_.get()); }
+  // As many more, for the work that follows the products in a launch.
+  int* sequel_counters() const { return counters() + kCounters; }
 
   // Uploads a list the first time that it is seen.
   const ExpertTable& table_of(std::span<const Weight* const> experts);

@@ -26,7 +26,8 @@ template <class T>
 class TileOutput {
  public:
   // A barrier must come between this and the constructor.
-  OUTRIDER_DEVICE static void prepare(const Product& product, const Assignment& work) {
+  OUTRIDER_DEVICE static void prepare(const Product& product, const Assignment& work,
+                                      int* counters) {
     if (thread_index() != 0) return;
     const Matrix& out = product.out;
     const int first = work.first_strip * kStripRows;
@@ -35,7 +36,7 @@ class TileOutput {
         .out = {row_of(out, work.first_row) + first, work.rows, out.cols - first, out.stride},
         .bias = product.bias != nullptr ? product.bias + first : nullptr,
         .partials = split ? product.partials + work.tile * product.slices * kValues : nullptr,
-        .arrivals = split ? product.arrivals + work.tile : nullptr,
+        .arrivals = split ? counters + product.first_counter + work.tile : nullptr,
         .factor = work.weight.outer_scale * sum_factor(T::kEncoding),
         .slice = work.slice,
         .slices = product.slices,

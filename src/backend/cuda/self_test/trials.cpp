@@ -37,7 +37,9 @@ void replay_graph(Rig& rig) {
 void norm(Rig& rig) {
   for (const int width : {kCols, 2048}) {
     const Matrix x = rig.matrix(2, width);
-    rig->norm(x, {width, 1e-5F, rig.vector(width)}, x);
+    const Norm norm{width, 1e-5F, rig.vector(width)};
+    rig->norm({x, norm, x});
+    rig->norm({x, norm, x, rig.matrix(2, width), norm});
     rig.keep(x);
   }
 }
@@ -126,6 +128,27 @@ void tall_linear(Rig& rig, int multiprocessors) {
   }
 }
 
+void linear_then_activate(Rig& rig) {
+  constexpr int kWidth = 576;
+  const Matrix in = rig.matrix(2, kWidth);
+  const Projection gate{in, rig.weight(WeightFormat::kBF16, 8, kWidth), rig.matrix(2, 8)};
+  const Projection up{in, rig.weight(WeightFormat::kBF16, 8, kWidth), rig.matrix(2, 8)};
+  rig->linear_then_activate(gate, up, {});
+  rig.keep(gate.out);
+}
+
+void linear_then_norm(Rig& rig) {
+  constexpr int kWidth = 520;
+  const Matrix stream = rig.matrix(1, kWidth);
+  const Matrix result = rig.matrix(1, kWidth);
+  const Matrix normed = rig.matrix(1, kWidth);
+  const Norm norm{kWidth, 1e-5F, rig.vector(kWidth)};
+  rig->linear_then_norm({rig.matrix(1, 64), rig.weight(WeightFormat::kBF16, kWidth, 64), result},
+                        {stream, norm, normed, result, norm});
+  rig.keep(stream);
+  rig.keep(normed);
+}
+
 void experts(Rig& rig) {
   std::vector<const Weight*> all(12);
   for (const Weight*& weight : all) weight = rig.weight(WeightFormat::kBF16, 32, 32);
@@ -157,6 +180,8 @@ void add_weight_trials(int multiprocessors, std::vector<Trial>& trials) {
   trials.push_back({"linear (split)", split_linear, kBf16Tolerance});
   trials.push_back(
       {"linear (tall)", [=](Rig& rig) { tall_linear(rig, multiprocessors); }, kBf16Tolerance});
+  trials.push_back({"linear_then_activate", linear_then_activate, kBf16Tolerance});
+  trials.push_back({"linear_then_norm", linear_then_norm, kBf16Tolerance});
   trials.push_back({"experts", experts, kBf16Tolerance});
 }
 
@@ -165,8 +190,11 @@ void attend(Rig& rig, const CacheShape& shape, int heads, int prompt, bool moves
   const StepView step = rig.step(prompt, true);
   const int rows = static_cast<int>(step.rows.size());
   const CacheView cache = rig.cache(shape, rows);
+  const Matrix queries = rig.matrix(rows, heads * shape.key_width);
+  const Norm norm{16, 1, rig.vector(16)};
   rig->store(step, cache, rig.matrix(rows, shape.heads * shape.key_width),
-             shape.value_width > 0 ? rig.matrix(rows, shape.heads * shape.value_width) : Matrix{});
+             shape.value_width > 0 ? rig.matrix(rows, shape.heads * shape.value_width) : Matrix{},
+             {norm, {rig.vector(8), 8, shape.key_width}, queries, norm});
   if (moves) {
     std::byte* page = nullptr;
     rig->download(&page, cache.pages, sizeof page);
@@ -175,8 +203,7 @@ void attend(Rig& rig, const CacheShape& shape, int heads, int prompt, bool moves
   }
   const int latent = shape.value_width == 0 ? shape.key_width - 64 : 0;
   const Matrix out = rig.matrix(rows, heads * (shape.value_width + latent));
-  rig->attend(step, cache, {.heads = heads, .scale = 0.25F, .latent_width = latent},
-              rig.matrix(rows, heads * shape.key_width), out);
+  rig->attend(step, cache, {.heads = heads, .scale = 0.25F, .latent_width = latent}, queries, out);
   rig.keep(out);
 }
 
@@ -188,7 +215,7 @@ void select_keys(Rig& rig, DType type) {
   const StepView step = rig.step(kPrompt, false);
   const CacheView members = rig.cache({type, 1, 2 * kWidth, 0}, kPrompt);
   const CacheView pooled = rig.cache({type, 1, kWidth, 0}, kPrompt);
-  rig->store(step, members, rig.matrix(kPrompt, 2 * kWidth), {});
+  rig->store(step, members, rig.matrix(kPrompt, 2 * kWidth), {}, {});
   rig->pool_keys(step, members, rig.vector(kPool * kWidth), kPool, pooled);
   const Indices selection = rig.indices(kPrompt, (kCount + 1) * kPool);
   rig->select_keys(step, pooled, kPool, kCount, rig.matrix(kPrompt, 8 * kWidth),
