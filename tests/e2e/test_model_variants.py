@@ -147,6 +147,24 @@ def test_dense_layers_among_qwens_experts(answer, edit, key, value):
     assert_alike(answer(dense), answer(alike))
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_gated_shared_expert_as_wide_as_the_others(outrider, edit, ranks):
+    """It runs as one of them, as in the published Qwen3.5. Padded with zeros, it runs apart."""
+    narrow, padded = edit("qwen3_5_moe"), edit("qwen3_5_moe")
+    inner = narrow.config["text_config"]["moe_intermediate_size"]
+    narrow.set("text_config.shared_expert_intermediate_size", inner)
+    for name in (name for name in padded.tensors if ".shared_expert." in name):
+        if name.endswith("down_proj.weight"):
+            down = read(padded.tensors[name])
+            down[:, inner:] = 0
+            padded.tensors[name] = stored(down)
+            narrow.tensors[name] = stored(down[:, :inner])
+        else:
+            narrow.resize(name, inner)
+    flags = ["--drafter", "none", "--dtype", "float32", "-tp", ranks]
+    assert_alike(*(generate(outrider, x.save(), REQUESTS, *flags) for x in (narrow, padded)))
+
+
 def test_yarn_added_beside_rope_parameters_stretches_the_context(outrider, edit):
     files = edit("qwen3").set("rope_parameters", {"rope_type": "default"})
     files.set("rope_scaling", {"type": "yarn", "factor": 4})

@@ -320,7 +320,7 @@ TEST(CudaSelfTest, NamesAnyKernelThatIsBroken) {
   cuda::CudaBackend sound(Precision::kBFloat16, {});
   for (const cuda::KernelInfo* kernel : run_self_test(sound)) names.insert(kernel->name);
   // Without its indices the next kernel reads anywhere: an error on a GPU, but a crash here.
-  names.erase("sort_visits");
+  names.erase("plan_visits");
   for (const std::string& name : names) {
     const Setting broken("OUTRIDER_EMULATED_FAULT", name);
     const std::string message = error_of([] { make_cuda_backend({}); });
