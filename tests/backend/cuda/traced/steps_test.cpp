@@ -19,29 +19,28 @@ Trace trace(const DeploymentOptions& options) {
 
 TEST(PlainStep, Qwen3_8B) {
   expect_within(trace(options_for("qwen3-8b")),
-                {.kernels = 516, .graph_launches = 6, .patches = 1, .waits = 1});
+                {.kernels = 265, .graph_launches = 5, .patches = 1, .waits = 1});
 }
 
 TEST(PlainStep, MuseGlimmer) {
   expect_within(trace(options_for("muse-glimmer")),
-                {.kernels = 977, .graph_launches = 7, .patches = 2, .waits = 1});
+                {.kernels = 434, .graph_launches = 5, .patches = 2, .waits = 1});
 }
 
 TEST(Round, Qwen3_4BWithDFlash) {
   expect_within(trace(options_for("qwen3-4b", "qwen3-4b-dflash")),
-                {.kernels = 631, .graph_launches = 9, .patches = 9, .waits = 2});
+                {.kernels = 416, .graph_launches = 8, .patches = 9, .waits = 2});
 }
 
 TEST(Round, MuseGlimmerWithItsAssistant) {
   expect_within(trace(options_for("muse-glimmer", "muse-glimmer-assistant")),
-                {.kernels = 1092, .graph_launches = 10, .patches = 10, .waits = 2});
+                {.kernels = 617, .graph_launches = 9, .patches = 10, .waits = 2});
 }
 
 TEST(Round, Qwen3_5WithThreeDepthsOfMtp) {
   DeploymentOptions options = options_for("qwen3.5-35b-a3b", "mtp");
   options.engine.speculation.draft_tokens = 3;
-  expect_within(trace(options),
-                {.kernels = 1223, .graph_launches = 15, .patches = 140, .waits = 4});
+  expect_within(trace(options), {.kernels = 822, .graph_launches = 14, .patches = 116, .waits = 4});
 }
 
 TEST(Round, MistralSmall4WithThreeDepthsOfEagle) {
@@ -49,7 +48,7 @@ TEST(Round, MistralSmall4WithThreeDepthsOfEagle) {
   options.dummy_format = WeightFormat::kNvfp4;
   options.engine.speculation.draft_tokens = 3;
   expect_within(trace(options),
-                {.kernels = 1369, .graph_launches = 17, .patches = 136, .waits = 4});
+                {.kernels = 1013, .graph_launches = 16, .patches = 118, .waits = 4});
 }
 
 TEST(ExpertBlock, Qwen3_5) {

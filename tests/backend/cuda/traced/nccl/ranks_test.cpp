@@ -18,7 +18,7 @@ namespace {
 
 constexpr int kGathers = 74;  // in a plain step of Qwen3-4B
 constexpr Bounds kBetweenGraphs{
-    .kernels = 665, .graph_launches = 75, .patches = 1, .waits = 1, .lone_launches = kGathers};
+    .kernels = 485, .graph_launches = 75, .patches = 1, .waits = 1, .lone_launches = kGathers};
 
 class Ranks : public ::testing::Test {
  protected:
@@ -61,14 +61,14 @@ class Ranks : public ::testing::Test {
 };
 
 TEST_F(Ranks, APlainStepOfQwen3_4BHasItsGathersInsideGraphs) {
-  expect_plain_step({.kernels = 665, .graph_launches = 6, .patches = 1, .waits = 1});
+  expect_plain_step({.kernels = 485, .graph_launches = 6, .patches = 1, .waits = 1});
 }
 
 // The logits of a whole block are too large to record.
 TEST_F(Ranks, ARoundOfDFlashHasAllButTwoGathersInsideGraphs) {
   expect_within(
       trace(options_for("qwen3-4b", "qwen3-4b-dflash")),
-      {.kernels = 805, .graph_launches = 12, .patches = 13, .waits = 2, .lone_launches = 2});
+      {.kernels = 590, .graph_launches = 11, .patches = 13, .waits = 2, .lone_launches = 2});
 }
 
 TEST_F(Ranks, GathersLieBetweenGraphsIfCaptureIsDisabled) {
@@ -88,7 +88,7 @@ TEST_F(Ranks, GathersLieBetweenGraphsOnSeveralMachines) {
 // The other ranks go on launching what all captured, so this one must too.
 TEST_F(Ranks, RecordingsRunAloneIfNoGraphWillHoldThem) {
   machine().settings.fault = Fault::kNesting;
-  expect_plain_step({.kernels = 665, .graph_launches = 75 + kGathers, .patches = 1, .waits = 1});
+  expect_plain_step({.kernels = 485, .graph_launches = 75 + kGathers, .patches = 1, .waits = 1});
 }
 
 TEST_F(Ranks, NoneCapturesIfAnotherObjects) {
