@@ -1,5 +1,7 @@
 #include "layers/mixture.h"
 
+#include <fmt/core.h>
+
 #include "layers/sharing.h"
 
 namespace outrider {

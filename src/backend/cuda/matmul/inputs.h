@@ -41,10 +41,8 @@ OUTRIDER_DEVICE void write_pair(const Input& input, int row, int col, int terms,
   }
 }
 
-// One block's share of writing value_at(row, col) to all of `input`.
-template <class ValueAt>
-OUTRIDER_DEVICE void write_input(const Input& input, int cols, int terms, int block,
-                                 ValueAt value_at) {
+// One block's share of writing `from` to all of `input`.
+OUTRIDER_DEVICE void write_input(const Input& input, const Matrix& from, int terms, int block) {
   const std::uint32_t row_pairs = input.row_bytes / 4;
   const std::uint32_t pairs = input.term_bytes / 4;
   const std::uint32_t first = block * kInputThreads * kInputPairs + thread_index();
@@ -54,8 +52,8 @@ OUTRIDER_DEVICE void write_input(const Input& input, int cols, int terms, int bl
     const std::uint32_t pair = first + i * kInputThreads;
     const int row = static_cast<int>(pair / row_pairs);
     const int col = static_cast<int>(pair % row_pairs * 2);
-    values[i][0] = pair < pairs && col < cols ? value_at(row, col) : 0;
-    values[i][1] = pair < pairs && col + 1 < cols ? value_at(row, col + 1) : 0;
+    values[i][0] = pair < pairs && col < from.cols ? row_of(from, row)[col] : 0;
+    values[i][1] = pair < pairs && col + 1 < from.cols ? row_of(from, row)[col + 1] : 0;
   }
 #pragma unroll 1
   for (int term = terms - 1; term >= 0; --term) {
@@ -66,11 +64,6 @@ OUTRIDER_DEVICE void write_input(const Input& input, int cols, int terms, int bl
       if (pair < pairs) words[pair] = take_bf16_term(values[i][0], values[i][1]);
     }
   }
-}
-
-OUTRIDER_DEVICE void write_input(const Input& input, const Matrix& from, int terms, int block) {
-  write_input(input, from.cols, terms, block,
-              [&](int row, int col) { return row_of(from, row)[col]; });
 }
 
 }  // namespace outrider::cuda
