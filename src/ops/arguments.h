@@ -28,6 +28,16 @@ struct Norm {
   bool centered = false;          // subtracts the mean first
 };
 
+// out = norm(in), and `out` may be `in`. If there is an addend, in += addend_norm(addend) comes
+// first; the two norms are then of one width, and the addend may be overwritten.
+struct Normalization {
+  Matrix in;
+  Norm norm;
+  Matrix out;
+  Matrix addend;
+  Norm addend_norm{};
+};
+
 // In each head, turns pair j by the float32 product (position - first_position) * frequencies[j]:
 // (a, b) becomes amplitude * (a cos - b sin, b cos + a sin).
 struct Rotary {
@@ -38,6 +48,16 @@ struct Rotary {
   bool adjacent = false;  // pair j is (2j, 2j + 1), not (j, j + pairs)
   float amplitude = 1;
   int first_position = 0;
+};
+
+// What happens in place to each head of the keys, and of the queries if there are any, before the
+// keys are stored: a norm of its leading columns, then a rotation. A query is as wide as a key.
+// A norm of no width, or a rotation of no pairs, is left out.
+struct HeadPreparation {
+  Norm key_norm{};
+  Rotary rotary{};
+  Matrix queries;
+  Norm query_norm{};
 };
 
 // softmax(scale * q·K) V for each query head. Head h reads cache head h / (heads / cache heads).
@@ -75,7 +95,20 @@ struct Routing {
   const float* bias = nullptr;  // [experts]
 };
 
-// One matrix of each kind per expert, in any mix of formats. The lists are the host's.
+// What decides each row's experts. A shared expert is not among the logits: it serves every row,
+// and weighs the sigmoid of its own logit, or 1 if it has none.
+struct ExpertChoice {
+  Matrix logits;  // [rows, routed experts]
+  int count;      // of routed experts for each row
+  Routing routing;
+  bool shared = false;
+  Matrix shared_logits;  // [rows, 1]
+
+  constexpr int per_row() const { return shared ? count + 1 : count; }
+};
+
+// One matrix of each kind per expert, in any mix of formats. A shared expert comes last. The lists
+// are the host's.
 struct Experts {
   std::span<const Weight* const> gate;
   std::span<const Weight* const> up;

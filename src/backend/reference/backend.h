@@ -26,21 +26,21 @@ class ReferenceBackend final : public Backend {
   std::unique_ptr<Weight> pack(const StoredMatrix& stored, Quantization quantization) override;
   void embed(const Weight& table, std::span<const Token> tokens, Matrix out) override;
   void linear(std::span<const Projection> projections) override;
-  void experts(const Experts& experts, Matrix in, Indices chosen, Matrix weights,
-               Matrix out) override;
+  void experts(const Experts& experts, const ExpertChoice& choice, Matrix in, Matrix out,
+               bool accumulate) override;
   void rescore_best(Matrix scores, int count, const Weight& codebook, Matrix queries) override;
 
   // rowwise.cpp
-  void norm(Matrix in, const Norm& norm, Matrix out) override;
+  void norm(const Normalization& normalization) override;
   void activate(Matrix gate, Matrix up, const Activation& activation, Matrix out) override;
   void add(Matrix x, Matrix y, float factor) override;
   void multiply(Matrix x, Matrix gates, Gate f) override;
   void scale(Matrix x, float scale, float cap) override;
   void rotate(const StepView& step, const Rotary& rotary, Matrix x) override;
-  void route(Matrix logits, const Routing& routing, Indices chosen, Matrix weights) override;
 
   // attention.cpp
-  void store(const StepView& step, const CacheView& cache, Matrix keys, Matrix values) override;
+  void store(const StepView& step, const CacheView& cache, Matrix keys, Matrix values,
+             const HeadPreparation& preparation) override;
   void attend(const StepView& step, const CacheView& cache, const Attention& attention,
               Matrix queries, Matrix out) override;
   void move_slots(const CacheShape& shape, std::size_t offset,

@@ -51,7 +51,13 @@ void rotate_head(const Rotary& rotary, int position, float* head) {
 
 }  // namespace
 
-void ReferenceBackend::norm(Matrix in, const Norm& norm, Matrix out) {
+void ReferenceBackend::norm(const Normalization& normalization) {
+  const auto& [in, norm, out, addend, addend_norm] = normalization;
+  if (addend.cols > 0) {
+    OUTRIDER_ASSERT(addend_norm.width == norm.width);
+    this->norm({addend, addend_norm, addend});
+    add(in, addend, 1);
+  }
   OUTRIDER_ASSERT(in.rows == out.rows && in.cols == out.cols && in.cols % norm.width == 0);
   for (int r = 0; r < in.rows; ++r) {
     for (int c = 0; c < in.cols; c += norm.width) norm_run(in.row(r) + c, norm, out.row(r) + c);
@@ -95,29 +101,6 @@ void ReferenceBackend::rotate(const StepView& step, const Rotary& rotary, Matrix
   for (int r = 0; r < x.rows; ++r) {
     for (int c = 0; c < x.cols; c += rotary.head_width) {
       rotate_head(rotary, step.rows[r].position, x.row(r) + c);
-    }
-  }
-}
-
-void ReferenceBackend::route(Matrix logits, const Routing& routing, Indices chosen,
-                             Matrix weights) {
-  for (int r = 0; r < logits.rows; ++r) {
-    std::vector<double> shares(logits.row(r), logits.row(r) + logits.cols);
-    if (routing.sigmoid) {
-      std::transform(shares.begin(), shares.end(), shares.begin(), sigmoid);
-    } else {
-      shares = softmax(shares);
-    }
-    std::vector<float> biased(shares.begin(), shares.end());
-    if (routing.bias != nullptr) {
-      for (int e = 0; e < logits.cols; ++e) biased[e] += routing.bias[e];
-    }
-    const std::vector<int> best = indices_of_best(biased, chosen.cols);
-    double sum = 1e-20;
-    for (const int expert : best) sum += shares[expert];
-    for (int k = 0; k < chosen.cols; ++k) {
-      chosen.row(r)[k] = best[k];
-      weights.row(r)[k] = routing.scale * shares[best[k]] / (routing.normalize ? sum : 1);
     }
   }
 }

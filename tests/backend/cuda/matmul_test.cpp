@@ -117,6 +117,47 @@ TEST_P(Tiles, Bf16GivesTheSameBitsHoweverItIsCut) {
   expect_same_bits({kBf16, 131, 140, 1088, random_}, Precision::kBFloat16, {1, 9, 16, 17, 64, 131});
 }
 
+// On one multiprocessor, these rows take a large tile, and two huge ones of which one is not full.
+TEST_P(Tiles, TallTilesGiveTheBitsOfSmallOnes) {
+  expect_same_bits({kBf16, 470, 72, 576, random_}, Precision::kBFloat16, {120, 470});
+  expect_same_bits({kBf16, 200, 8, 576, random_}, Precision::kFloat32, {200});
+}
+
+// Four slices fill four multiprocessors, with a large tile and with a huge one.
+TEST_P(Tiles, TallTilesGiveTheSameBitsWithABlockForEachSlice) {
+  Device device(GetParam().make(Precision::kBFloat16, 2));
+  const Problem problem(kBf16, 251, 72, 2048, random_);
+  const auto weight = problem.sample.pack(device);
+  const Table expected = problem.unaligned(device, *weight);
+  for (const int rows : {123, 251}) {
+    EXPECT_TRUE(
+        has_same_bits(problem.aligned(device, *weight, 0, rows), expected.row_range(0, rows)))
+        << rows;
+  }
+}
+
+// On four multiprocessors, a second launch starts in the middle of the last weight.
+TEST_P(Tiles, ACutBetweenTwoLaunchesChangesNoBit) {
+  Device device(GetParam().make(Precision::kBFloat16, 2));
+  const Problem first(kBf16, 200, 8, 576, random_);
+  const Problem second(kBf16, 200, 520, 576, random_);
+  const std::unique_ptr<Weight> weights[] = {first.sample.pack(device), second.sample.pack(device)};
+  Aligned outs[] = {{device, first.before}, {device, second.before}};
+  const Projection projections[] = {
+      {device.put(first.in), weights[0].get(), outs[0].matrix(), device.put(first.bias).data, true},
+      {device.put(second.in), weights[1].get(), outs[1].matrix(), device.put(second.bias).data,
+       true}};
+  device->linear(projections);
+  EXPECT_TRUE(has_same_bits(outs[0].get(), first.unaligned(device, *weights[0])));
+  EXPECT_TRUE(has_same_bits(outs[1].get(), second.unaligned(device, *weights[1])));
+
+  // This one has scales, and its second launch gives each slice a block.
+  const Problem narrow({"fp8", WeightFormat::kFp8, 128, 128}, 67, 260, 1024, random_);
+  const auto weight = narrow.sample.pack(device);
+  EXPECT_TRUE(
+      has_same_bits(narrow.aligned(device, *weight, 0, 67), narrow.unaligned(device, *weight)));
+}
+
 TEST_P(Tiles, ThreeTermsGiveTheSameBitsHoweverTheyAreCut) {
   expect_same_bits({kBf16, 70, 20, 576, random_}, Precision::kFloat32, {1, 20, 70});
 }
@@ -167,16 +208,14 @@ TEST_P(Tiles, ExpertsGiveTheSameBitsInEveryTile) {
     owners.push_back(Sample(kBf16, down ? 24 : 12, down ? 12 : 24, random_).pack(device));
     lists[i % 3].push_back(owners.back().get());
   }
-  std::vector<std::int32_t> choices;
-  for (int r = 0; r < kRows; ++r) choices.insert(choices.end(), {0, 1 + random_.below(2)});
-  const Indices chosen{device.put(choices).data(), kRows, 2, 2};
   const Matrix in = device.put(random_.table(kRows, 24));
-  const Matrix weights = device.put(random_.table(kRows, 2));
+  const Matrix logits = device.put(random_.table(kRows, kExperts - 1));
   const auto mix = [&](int rows) {
     const int first = kRows - rows;
     const Matrix out = device.put(Table(rows, 24));
-    device->experts({lists[0], lists[1], lists[2]}, in.row_range(first, rows),
-                    chosen.row_range(first, rows), weights.row_range(first, rows), out);
+    device->experts({lists[0], lists[1], lists[2]},
+                    {.logits = logits.row_range(first, rows), .count = 1, .shared = true},
+                    in.row_range(first, rows), out, /*accumulate=*/false);
     return device.get(out);
   };
   const Table together = mix(kRows);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backend/cuda/matmul/gating.h"
+#include "backend/cuda/matmul/norming.h"
 #include "backend/cuda/matmul/tile_copies.h"
 #include "backend/cuda/matmul/tile_output.h"
 
@@ -12,12 +14,19 @@ template <class T>
 struct Matmul {
   static constexpr const char* kName = "matmul";
   static constexpr int kThreads = T::kThreads;
-  static constexpr int kBlocksPerSm = 2;
+  static constexpr int kBlocksPerSm = T::kSize == TileSize::kHuge ? 1 : 2;
   static constexpr bool kStartsEarly = true;
 
   ProductBatch batch;
 
-  OUTRIDER_DEVICE Assignment assignment(const Product& product, int block) const {
+  OUTRIDER_DEVICE int product_of(int block) const {
+    int index = 0;
+    while (index + 1 < batch.count && block >= batch.first_blocks[index + 1]) ++index;
+    return index;
+  }
+
+  OUTRIDER_DEVICE Assignment assignment(const Product& product, int block,
+                                        int skipped_tiles) const {
     const int row_tile = block % batch.row_tiles;
     const int output_tile = block / batch.row_tiles / product.blocks_per_tile();
     Assignment work;
@@ -32,7 +41,7 @@ struct Matmul {
       work.rows = std::min(+T::kRows, product.out.rows - work.first_row);
     }
     work.tile = output_tile * batch.row_tiles + row_tile;
-    work.first_strip = output_tile * kTileStrips;
+    work.first_strip = (skipped_tiles + output_tile) * kTileStrips;
     work.strips = std::min(+kTileStrips, work.weight.strips() - work.first_strip);
     work.slice = block / batch.row_tiles % product.blocks_per_tile();
     work.first_col = work.slice * product.slice_cols;
@@ -49,12 +58,12 @@ struct Matmul {
 
   // A dense product asks for its weights while earlier kernels still run.
   OUTRIDER_DEVICE void run() const {
-    int index = 0;
-    while (index + 1 < batch.count && block_x() >= batch.first_blocks[index + 1]) ++index;
+    const int index = product_of(block_x());
     const Product& product = batch.products[index];
     const bool waits_first = batch.expert_tiles != nullptr;
     if (waits_first) wait_for_earlier_kernels();
-    const Assignment work = assignment(product, block_x() - batch.first_blocks[index]);
+    const Assignment work = assignment(product, block_x() - batch.first_blocks[index],
+                                       index == 0 ? batch.skipped_tiles : 0);
     if (work.rows == 0) return;  // only a tile of experts can be empty
     const Cursor start(work, product.slice_cols, batch.terms);
     const WeightCopies<T> weights(work);
@@ -63,7 +72,7 @@ struct Matmul {
     for (int i = 0; i < T::kStages - 1 && !ahead.done(); ++i, ahead.advance(T::kCols)) {
       weights.start(stage(i), ahead);
     }
-    TileOutput<T>::prepare(product, work);
+    TileOutput<T>::prepare(product, work, batch.counters);
     if (!waits_first) wait_for_earlier_kernels();
     const InputCopies<T> inputs(work, product.in, batch.input_rows);
     ahead = start;
@@ -84,13 +93,26 @@ struct Matmul {
       const int bytes = batch.upcoming_share / kWarpSize;
       prefetch(batch.upcoming + (block_x() * kWarpSize + lane_index()) * bytes, bytes);
     }
+    if (batch.gating.arrivals != nullptr) activate();
+    if constexpr (T::kSize == TileSize::kSmall) {
+      if (batch.norming.arrivals != nullptr) norm_rows<T>(batch.norming, batch.blocks);
+    }
+  }
+
+  // Works the assignment out anew: to keep it would take registers from the main loop.
+  OUTRIDER_DEVICE void activate() const {
+    int block = block_x();
+    asm volatile("" : "+r"(block));
+    const int index = product_of(block);
+    const Assignment work = assignment(batch.products[index], block - batch.first_blocks[index], 0);
+    activate_tile<T>(batch.gating, work, batch.terms);
   }
 
   // Multiplies stage after stage, and has `refill` reuse each one that all warps have finished.
   template <class Refill>
   OUTRIDER_DEVICE void stream(const Assignment& work, Cursor cursor, Refill refill) const {
     // Half-empty tiles have shorter code of their own, where it pays.
-    constexpr bool kHasHalf = T::kSize != TileSize::kLarge && weight_terms(T::kEncoding) == 1;
+    constexpr bool kHasHalf = T::kSize < TileSize::kLarge && weight_terms(T::kEncoding) == 1;
     constexpr int kHalf = kHasHalf ? T::kWarpGroups / 2 : 0;
     const int rows = T::warp_strip() < work.strips ? work.rows - T::warp_row() : 0;
     int current = 0;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "backend/cuda/matmul/product.h"
+
 namespace outrider::cuda {
 namespace {
 
@@ -35,17 +37,11 @@ void replay_graph(Rig& rig) {
 void norm(Rig& rig) {
   for (const int width : {kCols, 2048}) {
     const Matrix x = rig.matrix(2, width);
-    rig->norm(x, {width, 1e-5F, rig.vector(width)}, x);
+    const Norm norm{width, 1e-5F, rig.vector(width)};
+    rig->norm({x, norm, x});
+    rig->norm({x, norm, x, rig.matrix(2, width), norm});
     rig.keep(x);
   }
-}
-
-void route(Rig& rig) {
-  const Indices chosen = rig.indices(kRows, 4);
-  const Matrix weights = rig.matrix(kRows, 4);
-  rig->route(rig.matrix(kRows, kCols), {}, chosen, weights);
-  rig.keep(chosen);
-  rig.keep(weights);
 }
 
 // A function's arguments are evaluated in any order, but in the same one for both rigs.
@@ -87,11 +83,9 @@ std::vector<Trial> row_trials() {
                 [](Rig& rig, Matrix x) {
                   rig->rotate(rig.step(kRows, false), {rig.vector(8), 8, 16}, x);
                 }),
-      on_matrix("spread",
-                [](Rig& rig, Matrix x) {
-                  rig->spread(rig.matrix(kRows, 2), rig.put(std::vector{7, 2}).data(), x);
-                }),
-      {"route", route}};
+      on_matrix("spread", [](Rig& rig, Matrix x) {
+        rig->spread(rig.matrix(kRows, 2), rig.put(std::vector{7, 2}).data(), x);
+      })};
 }
 
 void embed(Rig& rig, WeightFormat format, Quantization quantization) {
@@ -103,7 +97,7 @@ void embed(Rig& rig, WeightFormat format, Quantization quantization) {
 void linear(Rig& rig, WeightFormat format, Quantization quantization) {
   constexpr int kWidth = 256;
   const Weight* weight = rig.weight(format, 20, kWidth, quantization);
-  for (const int rows : {1, 20, 70, 130}) {
+  for (const int rows : {1, 20, 70}) {
     const Projection projection{rig.matrix(rows, kWidth), weight, rig.matrix(rows, weight->rows())};
     rig->linear({&projection, 1});
     rig.keep(projection.out);
@@ -121,18 +115,55 @@ void split_linear(Rig& rig) {
   }
 }
 
+// The large tiles are chosen only where they fill the GPU.
+void tall_linear(Rig& rig, int multiprocessors) {
+  constexpr int kWidth = 72;
+  const Weight* weight = rig.weight(WeightFormat::kBF16, 4, kWidth);
+  const Matrix in = rig.matrix(multiprocessors * tile_rows(TileSize::kHuge), kWidth);
+  for (const TileSize size : {TileSize::kLarge, TileSize::kHuge}) {
+    const int rows = multiprocessors * tile_rows(size);
+    const Projection projection{in.row_range(0, rows), weight, rig.matrix(rows, weight->rows())};
+    rig->linear({&projection, 1});
+    rig.keep(projection.out);
+  }
+}
+
+void linear_then_activate(Rig& rig) {
+  constexpr int kWidth = 576;
+  const Matrix in = rig.matrix(2, kWidth);
+  const Projection gate{in, rig.weight(WeightFormat::kBF16, 8, kWidth), rig.matrix(2, 8)};
+  const Projection up{in, rig.weight(WeightFormat::kBF16, 8, kWidth), rig.matrix(2, 8)};
+  rig->linear_then_activate(gate, up, {});
+  rig.keep(gate.out);
+}
+
+void linear_then_norm(Rig& rig) {
+  constexpr int kWidth = 520;
+  const Matrix stream = rig.matrix(1, kWidth);
+  const Matrix result = rig.matrix(1, kWidth);
+  const Matrix normed = rig.matrix(1, kWidth);
+  const Norm norm{kWidth, 1e-5F, rig.vector(kWidth)};
+  rig->linear_then_norm({rig.matrix(1, 64), rig.weight(WeightFormat::kBF16, kWidth, 64), result},
+                        {stream, norm, normed, result, norm});
+  rig.keep(stream);
+  rig.keep(normed);
+}
+
 void experts(Rig& rig) {
-  std::vector<const Weight*> all(9);
+  std::vector<const Weight*> all(12);
   for (const Weight*& weight : all) weight = rig.weight(WeightFormat::kBF16, 32, 32);
-  const auto kind = [&](int index) { return std::span(all).subspan(3 * index, 3); };
-  const Indices chosen{rig.put(std::vector{0, 1, 0, 2, 1, 2}).data(), kRows, 2, 2};
+  const auto kind = [&](int index) { return std::span(all).subspan(4 * index, 4); };
+  const ExpertChoice choice{.logits = rig.matrix(kRows, 3),
+                            .count = 2,
+                            .shared = true,
+                            .shared_logits = rig.matrix(kRows, 1)};
   const Matrix out = rig.matrix(kRows, 32);
-  rig->experts({kind(0), kind(1), kind(2)}, rig.matrix(kRows, 32), chosen, rig.matrix(kRows, 2),
-               out);
+  rig->experts({kind(0), kind(1), kind(2)}, choice, rig.matrix(kRows, 32), out,
+               /*accumulate=*/true);
   rig.keep(out);
 }
 
-void add_weight_trials(std::vector<Trial>& trials) {
+void add_weight_trials(int multiprocessors, std::vector<Trial>& trials) {
   const auto add = [&](std::string_view name, WeightFormat format, Quantization quantization) {
     trials.push_back({fmt::format("embed ({})", name),
                       [=](Rig& rig) { embed(rig, format, quantization); }, kBf16Tolerance});
@@ -147,6 +178,10 @@ void add_weight_trials(std::vector<Trial>& trials) {
   add("rounded to int8", WeightFormat::kBF16, Quantization::kInt8);
   add("rounded to int4", WeightFormat::kBF16, Quantization::kInt4);
   trials.push_back({"linear (split)", split_linear, kBf16Tolerance});
+  trials.push_back(
+      {"linear (tall)", [=](Rig& rig) { tall_linear(rig, multiprocessors); }, kBf16Tolerance});
+  trials.push_back({"linear_then_activate", linear_then_activate, kBf16Tolerance});
+  trials.push_back({"linear_then_norm", linear_then_norm, kBf16Tolerance});
   trials.push_back({"experts", experts, kBf16Tolerance});
 }
 
@@ -155,8 +190,11 @@ void attend(Rig& rig, const CacheShape& shape, int heads, int prompt, bool moves
   const StepView step = rig.step(prompt, true);
   const int rows = static_cast<int>(step.rows.size());
   const CacheView cache = rig.cache(shape, rows);
+  const Matrix queries = rig.matrix(rows, heads * shape.key_width);
+  const Norm norm{16, 1, rig.vector(16)};
   rig->store(step, cache, rig.matrix(rows, shape.heads * shape.key_width),
-             shape.value_width > 0 ? rig.matrix(rows, shape.heads * shape.value_width) : Matrix{});
+             shape.value_width > 0 ? rig.matrix(rows, shape.heads * shape.value_width) : Matrix{},
+             {norm, {rig.vector(8), 8, shape.key_width}, queries, norm});
   if (moves) {
     std::byte* page = nullptr;
     rig->download(&page, cache.pages, sizeof page);
@@ -165,8 +203,7 @@ void attend(Rig& rig, const CacheShape& shape, int heads, int prompt, bool moves
   }
   const int latent = shape.value_width == 0 ? shape.key_width - 64 : 0;
   const Matrix out = rig.matrix(rows, heads * (shape.value_width + latent));
-  rig->attend(step, cache, {.heads = heads, .scale = 0.25F, .latent_width = latent},
-              rig.matrix(rows, heads * shape.key_width), out);
+  rig->attend(step, cache, {.heads = heads, .scale = 0.25F, .latent_width = latent}, queries, out);
   rig.keep(out);
 }
 
@@ -178,7 +215,7 @@ void select_keys(Rig& rig, DType type) {
   const StepView step = rig.step(kPrompt, false);
   const CacheView members = rig.cache({type, 1, 2 * kWidth, 0}, kPrompt);
   const CacheView pooled = rig.cache({type, 1, kWidth, 0}, kPrompt);
-  rig->store(step, members, rig.matrix(kPrompt, 2 * kWidth), {});
+  rig->store(step, members, rig.matrix(kPrompt, 2 * kWidth), {}, {});
   rig->pool_keys(step, members, rig.vector(kPool * kWidth), kPool, pooled);
   const Indices selection = rig.indices(kPrompt, (kCount + 1) * kPool);
   rig->select_keys(step, pooled, kPool, kCount, rig.matrix(kPrompt, 8 * kWidth),
@@ -248,9 +285,9 @@ void rescore_best(Rig& rig) {
 
 }  // namespace
 
-std::vector<Trial> list_trials(Precision precision) {
+std::vector<Trial> list_trials(Precision precision, int multiprocessors) {
   std::vector<Trial> trials = row_trials();
-  add_weight_trials(trials);
+  add_weight_trials(multiprocessors, trials);
   add_history_trials(precision == Precision::kFloat32 ? DType::kF32 : DType::kBF16, trials);
   trials.push_back({"rank", rank});
   trials.push_back({"summarize", summarize});
