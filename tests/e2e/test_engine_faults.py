@@ -111,5 +111,5 @@ def test_the_default_cache_is_modest(outrider, checkpoints):
 def test_check_gives_the_caches_budget(outrider, checkpoints):
     flags = (checkpoints / "llama", "--kv-cache-memory", str(64 << 20))
     assert "the cache may grow to 64.0 MiB" in run(outrider, "check", *flags).stdout
-    rank = json.loads(run(outrider, "check", *flags, "--json").stdout)["per_rank"]
-    assert rank["kv_cache_memory"] == 64 << 20
+    report = json.loads(run(outrider, "check", *flags, "--json").stdout)
+    assert report["kv_cache_memory"] == 64 << 20

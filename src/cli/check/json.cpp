@@ -41,7 +41,6 @@ Json rank_json(const std::optional<ModelReport>& rank, const Deployment& deploym
   const std::uint64_t target_bytes = deployment.target_report()->weight_bytes;
   json["target_weight_bytes"] = target_bytes;
   json["drafter_weight_bytes"] = rank->weight_bytes - target_bytes;
-  json["kv_cache_memory"] = deployment.engine_options().state_bytes;
   return json;
 }
 
@@ -63,7 +62,8 @@ Json check_json(const CheckResults& results) {
                {"drafter", drafter_json(sizes.drafter)},
                {"tensor_parallel_size", model.deployment().options().ranks},
                {"data_parallel_size", model.deployment().options().replicas},
-               {"per_rank", rank_json(sizes.per_rank, model.deployment())}};
+               {"per_rank", rank_json(sizes.per_rank, model.deployment())},
+               {"kv_cache_memory", model.deployment().engine_options().state_bytes}};
   if (line.probe) json["probe"] = probe ? probe_json(*probe) : Json();
   return json;
 }
